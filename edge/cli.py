@@ -1,0 +1,93 @@
+"""The `edge-herd` command. Each handler imports what it needs, so `--help` is instant."""
+
+import argparse
+from collections.abc import Sequence
+from pathlib import Path
+
+from edge.console import PRECISIONS, name_pair, run_command, within
+from edge.errors import UserError
+from edge.species import check_alias
+
+_MODEL_HELP = "a starter's name, a model folder, or an .onnx file from Ultralytics (default: herd)"
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    parser = argparse.ArgumentParser("edge-herd", description="Counts livestock and publishes the counts.")
+    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+
+    demo = commands.add_parser("demo", help="run the daemon on a simulated farm, with its own broker")
+    demo.add_argument("--seconds", type=within(float, 0.1), default=30, metavar="N", help="(default: 30)")
+    demo.add_argument("--model", default="herd", help=_MODEL_HELP)
+    demo.set_defaults(handler=_demo)
+
+    count = commands.add_parser("count", help="count in photos, folders and videos")
+    count.add_argument("paths", nargs="+", type=Path, metavar="PATH")
+    count.add_argument("--json", action="store_true", help="print one JSON line per photo or frame")
+    count.add_argument("--csv", type=Path, metavar="FILE", help="also write one row per photo or frame")
+    count.add_argument("--save", type=Path, metavar="DIR", help="write copies with the animals marked")
+    count.add_argument(
+        "--threshold", type=within(float, 0.001, 1), help="lowest score to count (default: the model's own)"
+    )
+    count.set_defaults(handler=_count)
+
+    run = commands.add_parser("run", help="the daemon: count and publish over MQTT")
+    run.add_argument("config", nargs="?", type=Path, metavar="CONFIG", help="a TOML file")
+    run.add_argument("--source", help="a photo, a folder of photos, or a video")
+    run.add_argument("--broker", metavar="URL", help="mqtt://host:1883; without one, messages are printed")
+    run.add_argument("--dry-run", action="store_true", help="print the messages and send nothing")
+    run.set_defaults(handler=_run)
+
+    for command in (count, run):
+        command.add_argument("--model", help=_MODEL_HELP)
+        command.add_argument(
+            "--precision", choices=PRECISIONS, help="(default: the fastest that passed its check)"
+        )
+        command.add_argument(
+            "--class",
+            dest="aliases",
+            type=name_pair,
+            action="append",
+            default=[],
+            metavar="NAME=KNOWN",
+            help="count a model's class as a known one, as in goat=sheep",
+        )
+    return run_command(parser, arguments)
+
+
+def _aliases(options: argparse.Namespace) -> dict[str, str]:
+    try:
+        return {name: check_alias(target) for name, target in options.aliases}
+    except ValueError as error:
+        raise UserError(f"--class: {error}") from None
+
+
+def _demo(options: argparse.Namespace) -> int:
+    from edge.demo import run_demo
+
+    return 0 if run_demo(options.seconds, options.model) else 1
+
+
+def _count(options: argparse.Namespace) -> int:
+    from edge.count import count
+    from edge.detect.loading import load_detector
+    from edge.detect.model import open_model
+    from edge.herd.tally import Livestock
+
+    name = options.model or "herd"
+    model = open_model(name)
+    livestock = Livestock(name, model.card.classes, _aliases(options))
+    detector = load_detector(model, options.precision)
+    if options.threshold:
+        detector = detector.with_threshold(options.threshold)
+    return 0 if count(options.paths, detector, livestock, options.json, options.csv, options.save) else 1
+
+
+def _run(options: argparse.Namespace) -> int:
+    from edge.config import load_config
+    from edge.daemon import run_daemon
+
+    config = load_config(
+        options.config, options.source, options.broker, model=options.model, precision=options.precision
+    )
+    config.classes |= _aliases(options)
+    return 0 if run_daemon(config, options.dry_run) else 1

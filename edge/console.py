@@ -1,0 +1,87 @@
+"""What the three commands share: results on standard output, everything else on standard error."""
+
+import argparse
+import logging
+import os
+import signal
+import sys
+from collections.abc import Callable, Iterable, Sequence
+from importlib.metadata import version
+from typing import TYPE_CHECKING, Any
+
+from edge.errors import UserError
+
+if TYPE_CHECKING:
+    from tqdm import tqdm
+
+PRECISIONS = ("fp32", "fp16", "int8")
+_EXTRAS = {
+    "onnxsim": "export",
+    "safetensors": "export",
+    "yaml": "export",
+    "matplotlib": "train",
+    "torch": "train",
+    "timm": "label",
+    "transformers": "label",
+}
+
+
+def run_command(parser: argparse.ArgumentParser, arguments: Sequence[str] | None) -> int:
+    """Runs the chosen subcommand's `handler`, and turns a user's mistake into one line."""
+    parser.add_argument("--version", action="version", version=version("livestock-edge"))
+    options = parser.parse_args(arguments)
+    logging.basicConfig(format="%(message)s")
+    for package in ("edge", "export", "train"):
+        logging.getLogger(package).setLevel(logging.INFO)
+    try:
+        return options.handler(options) or 0
+    except UserError as error:
+        message = str(error)
+    except ModuleNotFoundError as error:
+        if error.name not in _EXTRAS:
+            raise
+        message = f"this needs {error.name}; install livestock-edge with its extra: pip install '.[{_EXTRAS[error.name]}]'"
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # the reader has had enough
+        return 128 + signal.SIGPIPE
+    except OSError as error:
+        message = f"{error.filename or 'input or output'}: {error.strerror or error}; check the path, its permissions and the free space"
+    except KeyboardInterrupt:
+        return 128 + signal.SIGINT
+    print(f"{parser.prog}: {message}", file=sys.stderr)
+    return 1
+
+
+def progress(items: Iterable[Any] | None, description: str, **options: Any) -> "tqdm[Any]":
+    """A bar that shows on a terminal once the work has taken a second."""
+    from tqdm import tqdm
+
+    return tqdm(items, description, **{"disable": None, "delay": 1, "leave": False} | options)
+
+
+def within(kind: Callable[[str], Any], low: float, high: float = sys.maxsize) -> Callable[[str], Any]:
+    """An argparse type for a number from `low` to `high`."""
+
+    def number(text: str) -> Any:
+        if not low <= (value := kind(text)) <= high:
+            limits = f"at least {low}" if high == sys.maxsize else f"from {low} to {high}"
+            raise argparse.ArgumentTypeError(f"must be {limits}, not {text}")
+        return value
+
+    return number
+
+
+def name_pair(text: str) -> tuple[str, str]:
+    """An argparse type for OLD=NEW."""
+    old, equals, new = text.rpartition("=")
+    if not equals:
+        raise argparse.ArgumentTypeError(f"needs two names joined by =, not {text!r}")
+    return old.strip(), new.strip()
+
+
+def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
+    """Markdown, padded so that it also reads well in a terminal."""
+    cells = [list(header), *(["-" if cell is None else str(cell) for cell in row] for row in rows)]
+    widths = [max(len(row[column]) for row in cells) for column in range(len(header))]
+    cells.insert(1, ["-" * width for width in widths])
+    return "\n".join("| " + " | ".join(map(str.ljust, row, widths)) + " |" for row in cells)

@@ -1,0 +1,94 @@
+"""`edge-herd count`: counts in photos, folders and videos."""
+
+import json
+import logging
+import os
+from collections.abc import Iterable, Sequence
+from contextlib import ExitStack, nullcontext
+from itertools import groupby
+from pathlib import Path
+
+from edge.capture.frame import Frame
+from edge.capture.photos import PHOTO_SUFFIXES
+from edge.capture.sources import Recording, is_video, media_files
+from edge.console import progress
+from edge.detect.detector import Detector
+from edge.detections import Detections
+from edge.errors import UserError
+from edge.herd.tally import Livestock, Tally, typical
+from edge.report.copies import Copies
+from edge.report.drawing import marked
+from edge.report.messages import describe, detections_line
+from edge.report.spreadsheet import CountSheet
+
+log = logging.getLogger(__name__)
+
+
+def count(
+    paths: Sequence[Path],
+    detector: Detector,
+    livestock: Livestock,
+    as_json: bool,
+    csv: Path | None,
+    save: Path | None,
+) -> bool:
+    """Whether every file could be read."""
+    if csv and (is_video(csv) or csv.suffix.lower() in PHOTO_SUFFIXES):
+        raise UserError(f"{csv}: --csv would overwrite this; give it the name of a .csv file")
+    files, all_found = _files(paths)
+    if not files:
+        return False
+    copies = Copies(save) if save else None
+    recording = Recording([path for path in files if path in paths or not (copies and copies.holds(path))])
+    classes = detector.card.classes
+    with ExitStack() as stack:
+        sheet = None
+        if csv:
+            sheet = CountSheet(
+                stack.enter_context(csv.open("w", encoding="utf-8", errors="replace", newline="")),
+                livestock.names,
+            )
+        bar = stack.enter_context(
+            progress(
+                None, "counting", unit=" pictures", total=None if any(map(is_video, files)) else len(files)
+            )
+        )
+
+        def tallies_of(source: Path, results: Iterable[tuple[Frame, Detections]]) -> list[Tally]:
+            tallies = []
+            with copies.writer(source, is_video(source)) if copies else nullcontext() as write_copy:
+                for frame, found in results:
+                    tallies.append(tally := livestock.tally(found))
+                    if as_json:
+                        print(json.dumps(detections_line(frame, found, tally, classes)), flush=True)
+                    if sheet:
+                        sheet.add(frame, tally)
+                    if write_copy:
+                        write_copy(marked(frame.image, found, classes, describe(tally)), frame.time)
+                    bar.update()
+            return tallies
+
+        results = detector.detect_each(recording, lambda frame: frame.image)
+        for source, group in groupby(results, lambda result: result[0].source):
+            tallies = tallies_of(Path(source), group)
+            if not as_json:
+                bar.write(f"{os.fsencode(source).decode(errors='replace')}: {_summary(tallies)}")
+    return all_found and not recording.failures
+
+
+def _files(paths: Sequence[Path]) -> tuple[list[Path], bool]:
+    files, all_found = [], True
+    for path in paths:
+        try:
+            files += media_files(path)
+        except UserError as error:
+            log.error("%s", error)
+            all_found = False
+    return list(dict.fromkeys(files)), all_found
+
+
+def _summary(tallies: Sequence[Tally]) -> str:
+    if len(tallies) == 1:
+        return describe(tallies[0])
+    totals = [tally.total for tally in tallies]
+    return f"{describe(typical(tallies))} in a typical frame; {min(totals)} to {max(totals)} over {len(totals)} frames"

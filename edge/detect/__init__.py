@@ -1,0 +1,1 @@
+"""Pictures to detections: model folders, tiling and back ends."""

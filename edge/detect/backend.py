@@ -1,0 +1,26 @@
+"""What runs a network. ONNX Runtime, TensorRT and PyTorch all meet this one contract."""
+
+from collections.abc import Sequence
+from typing import Protocol
+
+import numpy as np
+
+from edge.detections import Detections
+
+# Every graph takes N x H x W x RGB bytes, and gives N x rows x 4 corners and N x rows x classes.
+INPUT, BOXES, SCORES = "image", "boxes", "scores"
+
+
+class Backend(Protocol):
+    name: str
+    precision: str
+    fallbacks: Sequence[str]  # why each faster choice is not in use
+
+    def run(self, pictures: Sequence[np.ndarray], min_score: float) -> list[Detections]:
+        """For each picture, every row whose best class reaches `min_score`, in the network's order."""
+
+
+def candidates(boxes: np.ndarray, scores: np.ndarray, min_score: float) -> Detections:
+    # Comparing the flat array is many times faster than a maximum over a short axis.
+    rows = np.unique(np.flatnonzero(scores.ravel() >= min_score) // scores.shape[1])
+    return Detections(boxes[rows], scores[rows].max(1), scores[rows].argmax(1))

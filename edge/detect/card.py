@@ -1,0 +1,27 @@
+"""What a model says about itself. Checkpoints and model folders both carry it."""
+
+from typing import Annotated
+
+from pydantic import BaseModel, ConfigDict, Field
+
+from edge.detect.views import InputShape
+
+Share = Annotated[float, Field(gt=0, le=1)]
+Side = Annotated[int, Field(ge=32, le=4096)]
+
+
+class ModelCard(BaseModel):
+    model_config = ConfigDict(frozen=True)
+
+    network: str
+    classes: Annotated[tuple[str, ...], Field(min_length=1)]
+    input_width: Side = 640
+    input_height: Side = 640
+    input_multiple: Annotated[int, Field(gt=0)] | None = 32  # None: only the full input size is accepted
+    score_threshold: Share = 0.25
+    nms_iou: Share = 0.6
+    row_limit: int | None = None  # a cap built into a foreign graph; ours have none
+
+    @property
+    def input_shape(self) -> InputShape:
+        return InputShape(self.input_width, self.input_height, self.input_multiple)

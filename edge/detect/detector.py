@@ -1,0 +1,66 @@
+"""A picture in, each animal once out."""
+
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import replace
+from typing import TypeVar
+
+import numpy as np
+
+from edge.boxes import areas, clipped, suppress_overlaps
+from edge.detect.backend import Backend
+from edge.detect.card import ModelCard
+from edge.detect.merge import merge_views
+from edge.detect.views import View, views_of
+from edge.detections import Detections
+from edge.species import meaning_of
+
+Item = TypeVar("Item")
+
+
+class Detector:
+    def __init__(self, card: ModelCard, backend: Backend):
+        self.card, self.backend = card, backend
+        # All whole animals compete, so that one is never two species. A head never hides its body.
+        parts = [meaning_of(name).part for name in card.classes]
+        self._groups = np.array([parts.index(part) for part in parts])
+        self._network_thread = ThreadPoolExecutor(1, "network")
+
+    def with_threshold(self, score_threshold: float) -> "Detector":
+        return Detector(self.card.model_copy(update={"score_threshold": score_threshold}), self.backend)
+
+    def detect(self, image: np.ndarray) -> Detections:
+        """`image` is upright RGB of any size."""
+        return self._finish(*self._start(image))
+
+    def detect_each(
+        self, items: Iterable[Item], image_of: Callable[[Item], np.ndarray]
+    ) -> Iterator[tuple[Item, Detections]]:
+        """Reads and prepares each picture while the network is busy with the one before."""
+        waiting = None
+        try:
+            for item in items:
+                previous, waiting = waiting, (item, self._start(image_of(item)))
+                if previous:
+                    yield previous[0], self._finish(*previous[1])
+        except Exception:
+            if waiting:  # the last good frame of a damaged video still counts
+                yield waiting[0], self._finish(*waiting[1])
+            raise
+        if waiting:
+            yield waiting[0], self._finish(*waiting[1])
+
+    def _start(self, image: np.ndarray) -> tuple[list[View], Future[list[Detections]]]:
+        views = views_of(image, self.card.input_shape)
+        pictures = [view.pixels for view in views]
+        return views, self._network_thread.submit(self.backend.run, pictures, self.card.score_threshold)
+
+    def _finish(self, views: list[View], pending: Future[list[Detections]]) -> Detections:
+        found = [self._distinct(rows, view) for rows, view in zip(pending.result(), views, strict=True)]
+        return merge_views(found, views, self._groups, self.card.input_shape.overlap)
+
+    def _distinct(self, rows: Detections, view: View) -> Detections:
+        saturated = self.card.row_limit is not None and len(rows) >= self.card.row_limit
+        rows = replace(rows, boxes=clipped(view.to_picture(rows.boxes), view.window), saturated=saturated)
+        rows = rows[areas(rows.boxes) > 0]  # those that lay in the padding
+        return rows[suppress_overlaps(rows.boxes, rows.scores, self._groups[rows.classes], self.card.nms_iou)]

@@ -1,0 +1,121 @@
+"""Joins what several views of one picture found, so that each animal appears once."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from edge.boxes import clipped, iou, overlapping_pairs, share_inside, sizes
+from edge.detect.views import LEVEL_STEP, View
+from edge.detections import Detections
+
+EDGE_MARGIN = 2.5  # view pixels; a box that ends this near a seam was probably cut by it
+SAME_ANIMAL_IOU = 0.5
+INSIDE_SHARE = 0.7
+AS_SURE_SHARE = 0.9
+
+
+def merge_views(
+    found: Sequence[Detections], views: Sequence[View], groups: np.ndarray, overlap: int
+) -> Detections:
+    """`found` is in picture pixels, and `groups` gives each class the group that it competes in."""
+    everything = Detections.joined(list(found))
+    if len(views) == 1 or not len(everything):
+        return everything
+    sightings = _Sightings(
+        everything, np.repeat(np.arange(len(views)), [len(part) for part in found]), views, groups
+    )
+    sightings.leave_small_animals_to_finer_levels(overlap)
+    sightings.drop_pieces_seen_whole()
+    sightings.stitch_pieces()
+    sightings.drop_repeats()
+    sightings.drop_body_parts()
+    merged = replace(everything, boxes=sightings.boxes)[sightings.kept]
+    return merged[np.argsort(-merged.scores, kind="stable")]
+
+
+class _Sightings:
+    """The boxes of all views. A piece is a box that a seam has cut."""
+
+    def __init__(self, found: Detections, sources: np.ndarray, views: Sequence[View], groups: np.ndarray):
+        self.boxes, self._scores, self._groups = found.boxes.copy(), found.scores, groups[found.classes]
+        self.kept = np.ones(len(found), bool)
+        self._sources = sources
+        self._view_levels = np.array([view.level for view in views])
+        self._levels = self._view_levels[sources]
+        windows = np.array([view.window for view in views])
+        self._windows = windows[sources]
+        # A view's interior stops short of its seams, and runs on where the picture itself ends.
+        seams = np.abs(windows - windows[-1]) > 0.5
+        margins = np.where(seams, EDGE_MARGIN * np.tile([view.scale for view in views], 2), -np.inf)
+        self._interiors = windows + margins * (1, 1, -1, -1)
+        self._pieces = ~_within(self.boxes, self._interiors[sources])
+
+    def leave_small_animals_to_finer_levels(self, overlap: int) -> None:
+        """An animal shorter than the overlap is whole in some tile, and sharper there."""
+        shortest = np.where(
+            self._levels > 0, (overlap - 2 * EDGE_MARGIN) * float(LEVEL_STEP) ** (self._levels - 1), 0
+        )
+        self.kept &= sizes(self.boxes).max(1) >= shortest
+
+    def drop_pieces_seen_whole(self) -> None:
+        for level in np.unique(self._levels[self._pieces]):
+            rows = np.flatnonzero(self._pieces & (self._levels == level))
+            # Another tile shows all of the piece and what lies beyond it, so that tile decides.
+            self.kept[rows] &= ~_within(
+                self.boxes[rows, None], self._interiors[self._view_levels == level]
+            ).any(1)
+        piece, other = self._pairs()
+        better = ~self._pieces[other] | (self._levels[other] > self._levels[piece])
+        crosses_seam = ~_within(self.boxes[other], self._interiors[self._sources[piece]])
+        covers = share_inside(self.boxes[piece], self.boxes[other]) > INSIDE_SHARE
+        self.kept[piece[self._pieces[piece] & better & crosses_seam & covers]] = False
+
+    def stitch_pieces(self) -> None:
+        """Pieces are one animal if they agree on the ground that both of their tiles show."""
+        first, second = self._pairs()
+        shared = clipped(self._windows[first], self._windows[second])
+        agree = iou(clipped(self.boxes[first], shared), clipped(self.boxes[second], shared)) > SAME_ANIMAL_IOU
+        linked = agree & self._pieces[first] & self._pieces[second]
+        first, second = first[linked], second[linked]
+        order = np.argsort(-self._scores, kind="stable")
+        ranks = np.argsort(order)
+        while (ranks[first] != ranks[second]).any():
+            np.minimum.at(ranks, first, ranks[second])
+        surest = order[ranks]
+        np.minimum.at(self.boxes[:, :2], surest, self.boxes[:, :2].copy())
+        np.maximum.at(self.boxes[:, 2:], surest, self.boxes[:, 2:].copy())
+        self.kept &= surest == np.arange(len(surest))
+
+    def drop_repeats(self) -> None:
+        """Greedy suppression across views: whole before cut, fine before coarse, sure before unsure."""
+        ranks = np.argsort(np.lexsort((-self._scores, self._levels, self._pieces)))
+        winner, loser = self._pairs()
+        rivals = (ranks[winner] < ranks[loser]) & (
+            iou(self.boxes[winner], self.boxes[loser]) > SAME_ANIMAL_IOU
+        )
+        winner, loser = winner[rivals], loser[rivals]
+        while len(winner):
+            self.kept[loser[~np.isin(winner, loser)]] = False
+            undecided = self.kept[winner] & self.kept[loser]
+            winner, loser = winner[undecided], loser[undecided]
+
+    def drop_body_parts(self) -> None:
+        """A tile that shows only an ear may take it for an animal; a real calf is as sure as its mother."""
+        small, large = self._pairs()
+        inside = share_inside(self.boxes[small], self.boxes[large]) > INSIDE_SHARE
+        doubtful = self._scores[small] < AS_SURE_SHARE * self._scores[large]
+        self.kept[small[inside & doubtful & (self._levels[large] > self._levels[small])]] = False
+
+    def _pairs(self) -> tuple[np.ndarray, np.ndarray]:
+        """Kept boxes of one group that overlap and come from different views, in both orders."""
+        rows = np.flatnonzero(self.kept)
+        first, second = (rows[side] for side in overlapping_pairs(self.boxes[rows]))
+        related = (self._sources[first] != self._sources[second]) & (
+            self._groups[first] == self._groups[second]
+        )
+        return first[related], second[related]
+
+
+def _within(boxes: np.ndarray, bounds: np.ndarray) -> np.ndarray:
+    return ((boxes[..., :2] >= bounds[..., :2]) & (boxes[..., 2:] <= bounds[..., 2:])).all(-1)

@@ -1,0 +1,107 @@
+"""Finds a model by name or path, and reads its folder."""
+
+import json
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Literal
+
+from pydantic import BaseModel, Field, ValidationError
+
+from edge.detect.card import ModelCard
+from edge.errors import UserError
+from edge.files import read_text
+from edge.validation import first_problem
+
+FORMAT = 1
+MANIFEST = "model.json"
+STARTERS = Path(__file__).parent / "starters"
+
+Precision = Literal["fp32", "fp16", "int8"]
+FileName = Annotated[str, Field(pattern=r"^[\w-][\w.-]*$")]
+
+
+class Graph(BaseModel):
+    file: FileName
+    cpu_file: FileName | None = None  # the same calibration in the form that a CPU runs fastest
+    usable: bool = True  # false if it failed its accuracy check
+    check: dict[str, float | int | str | list[str]] = {}
+
+
+class Manifest(BaseModel):
+    format: int = FORMAT
+    card: ModelCard
+    graphs: dict[Precision, Graph]
+
+
+@dataclass(frozen=True)
+class Model:
+    path: Path
+    manifest: Manifest
+    foreign_graph: bytes | None = None  # a lone ONNX file, adapted to our inputs and outputs
+
+    @property
+    def card(self) -> ModelCard:
+        return self.manifest.card
+
+    def precisions(self, fastest_first: tuple[Precision, ...], chosen: Precision | None) -> list[Precision]:
+        """The precisions to try: the chosen one, or else all that passed their check."""
+        usable = [name for name, graph in self.manifest.graphs.items() if graph.usable]
+        if chosen is None and (found := [name for name in fastest_first if name in usable]):
+            return found
+        if chosen in usable:
+            return [chosen]
+        fault = "failed its accuracy check" if chosen in self.manifest.graphs else "is not in this model"
+        cure = "`edge-export calibrate`" if chosen == "int8" else "`edge-export onnx`"
+        raise UserError(
+            f"{self.path}: {chosen or 'fp32'} {fault}; run {cure}, or choose from: {', '.join(usable)}"
+        )
+
+    def graph(self, precision: Precision, for_cpu: bool = False) -> Path | bytes:
+        if self.foreign_graph is not None:
+            return self.foreign_graph
+        graph = self.manifest.graphs[precision]
+        return self.path / (graph.cpu_file if for_cpu and graph.cpu_file else graph.file)
+
+
+def starter_names() -> list[str]:
+    return sorted(path.parent.name for path in STARTERS.glob(f"*/{MANIFEST}"))
+
+
+def model_path(name: str) -> Path:
+    """A starter's name always means the starter; `./herd` is the folder of that name."""
+    return STARTERS / name if name in starter_names() else Path(name).expanduser()
+
+
+def open_model(name: str) -> Model:
+    path = model_path(name)
+    if (path / MANIFEST).is_file():
+        return Model(path, _read_manifest(path / MANIFEST))
+    if path.is_file() and path.suffix.lower() == ".onnx":
+        from edge.detect.ultralytics import adapt_ultralytics
+
+        card, graph = adapt_ultralytics(path)
+        return Model(path, Manifest(card=card, graphs={"fp32": Graph(file="fp32.onnx")}), graph)
+    if path.suffix == ".safetensors" or any(path.glob("*.safetensors")):
+        raise UserError(
+            f"{path}: a checkpoint, not a model; export it with `edge-export onnx {path} --out MODEL`"
+        )
+    raise UserError(
+        f"{name}: {'not a model' if path.exists() else 'no such model'}; give a starter "
+        f"({', '.join(starter_names())}), a model folder, or an .onnx file that Ultralytics exported"
+    )
+
+
+def _read_manifest(path: Path) -> Manifest:
+    try:
+        content = json.loads(read_text(path, max_megabytes=1))
+        if (
+            isinstance(content, dict)
+            and isinstance(version := content.get("format"), int)
+            and version > FORMAT
+        ):
+            raise UserError(f"{path}: written by a newer release (format {version}); upgrade livestock-edge")
+        return Manifest.model_validate(content)
+    except ValidationError as error:
+        raise UserError(f"{path}: {first_problem(error)}; copy or export the model again") from None
+    except (ValueError, RecursionError) as error:
+        raise UserError(f"{path}: not valid JSON ({error}); copy or export the model again") from None

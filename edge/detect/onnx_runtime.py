@@ -1,0 +1,74 @@
+"""The CPU back end."""
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+import onnxruntime
+
+from edge.detect.backend import BOXES, INPUT, SCORES, candidates
+from edge.detections import Detections
+from edge.errors import UserError
+
+_CPU_INFO = Path("/proc/cpuinfo")
+
+onnxruntime.disable_telemetry_events()
+
+
+def session_options(threads: int | None = None) -> onnxruntime.SessionOptions:
+    options = onnxruntime.SessionOptions()
+    options.log_severity_level = 4  # failures come back as exceptions
+    # The default counts the machine's cores, not those that this process may use.
+    options.intra_op_num_threads = threads or (
+        len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else 0
+    )
+    options.add_session_config_entry("session.force_spinning_stop", "1")  # idle between frames
+    # Without VNNI, x86 sums INT8 products in 16 bits, which overflows. The cure halves the speed.
+    if not (_CPU_INFO.exists() and "vnni" in _CPU_INFO.read_text()):
+        options.add_session_config_entry("session.x64quantprecision", "1")
+    return options
+
+
+def cpu_session(
+    graph: Path | bytes, options: onnxruntime.SessionOptions | None = None
+) -> onnxruntime.InferenceSession:
+    return onnxruntime.InferenceSession(graph, options or session_options(), ["CPUExecutionProvider"])
+
+
+class OnnxRuntimeBackend:
+    name = "onnxruntime"
+    fallbacks: Sequence[str] = ()
+
+    def __init__(
+        self,
+        graph: Path | bytes,
+        precision: str,
+        origin: Path,
+        options: onnxruntime.SessionOptions | None = None,
+    ):
+        """`origin` is the model that error messages name."""
+        self.precision, self._origin = precision, origin
+        try:
+            self.session = cpu_session(graph, options)
+        except Exception as error:  # its errors share no narrower base class
+            raise self._failure("load", error) from None
+
+    def run(self, pictures: Sequence[np.ndarray], min_score: float) -> list[Detections]:
+        # One at a time: on a CPU a batch only spills the cache.
+        return [candidates(*self.outputs(picture), min_score) for picture in pictures]
+
+    def outputs(self, picture: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        try:
+            boxes, scores = self.session.run([BOXES, SCORES], {INPUT: picture[None]})
+        except Exception as error:
+            raise self._failure("run", error) from None
+        if not np.isfinite(scores.sum()):  # would otherwise read as a count of zero
+            raise self._failure("run", ValueError("its scores are not numbers"))
+        return boxes[0], scores[0]
+
+    def _failure(self, action: str, error: Exception) -> UserError:
+        reason = " ".join(str(error).split())[-200:]
+        return UserError(
+            f"{self._origin}: cannot {action} its {self.precision} graph ({reason}); copy or export the model again"
+        )

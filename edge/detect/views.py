@@ -1,0 +1,102 @@
+"""How a picture is cut and scaled for the network. Training, calibration and the field all use this."""
+
+import math
+from dataclasses import dataclass
+from itertools import product
+
+import cv2
+import numpy as np
+
+PADDING_GREY = 114
+ONE_PASS_LIMIT = (1088, 1920)  # short and long side: 1080p, as encoders round it up
+OVERLAP_SHARE = 0.2
+LEVEL_STEP = 4  # an animal just too long for one level's overlap is still 32 pixels at the next
+
+
+@dataclass(frozen=True)
+class InputShape:
+    """The largest input that a model should get."""
+
+    width: int
+    height: int
+    multiple: int | None  # it also takes smaller sides that divide by this; None if its shape is fixed
+
+    @property
+    def overlap(self) -> int:
+        return round(OVERLAP_SHARE * min(self.width, self.height))
+
+
+@dataclass(frozen=True)
+class View:
+    """One pass through the network."""
+
+    pixels: np.ndarray  # RGB bytes, padded at the right and bottom
+    window: np.ndarray  # the part of the picture that it shows, as a box
+    scale: np.ndarray  # picture pixels per view pixel, along x and y
+    level: int  # 0 is the finest
+
+    def to_picture(self, boxes: np.ndarray) -> np.ndarray:
+        return (boxes.reshape(-1, 2) * self.scale + self.window[:2]).reshape(-1, 4)
+
+
+def views_of(image: np.ndarray, shape: InputShape) -> list[View]:
+    """One view up to 1080p. Beyond it: tiles at full resolution, coarser tiles, and the whole."""
+    height, width = image.shape[:2]
+    fit = min(shape.width / width, shape.height / height)
+    views: list[View] = []
+    level, source = 0, image
+    if needs_tiles(width, height):
+        while (zoom := float(LEVEL_STEP) ** -level) > 1.25 * fit:
+            source = resized(source, math.ceil(width * zoom), math.ceil(height * zoom))
+            views += _tiles(source, (width, height), shape, level)
+            level += 1
+    whole = resized(source, max(round(width * fit), 1), max(round(height * fit), 1))
+    return views + _tiles(whole, (width, height), shape, level)
+
+
+def needs_tiles(width: int, height: int) -> bool:
+    return min(width, height) > ONE_PASS_LIMIT[0] or max(width, height) > ONE_PASS_LIMIT[1]
+
+
+def tile_windows(width: int, height: int, shape: InputShape) -> list[tuple[int, int, int, int]]:
+    """Evenly spaced boxes that cover the picture and overlap by at least `shape.overlap`."""
+
+    def starts(length: int, tile: int) -> list[int]:
+        count = max(math.ceil((length - shape.overlap) / (tile - shape.overlap)), 1)
+        return np.linspace(0, max(length - tile, 0), count).round().astype(int).tolist()
+
+    return [
+        (x, y, min(x + shape.width, width), min(y + shape.height, height))
+        for y, x in product(starts(height, shape.height), starts(width, shape.width))
+    ]
+
+
+def resized(image: np.ndarray, width: int, height: int) -> np.ndarray:
+    """Halves by averaging first: plain interpolation skips pixels, and small animals with them."""
+    while image.shape[1] > 2 * width and image.shape[0] > 2 * height:
+        image = cv2.resize(image, (image.shape[1] // 2, image.shape[0] // 2))
+    return image if image.shape[:2] == (height, width) else cv2.resize(image, (width, height))
+
+
+def padded(image: np.ndarray, width: int, height: int) -> np.ndarray:
+    below, right = height - image.shape[0], width - image.shape[1]
+    if not below and not right:
+        return image
+    return cv2.copyMakeBorder(image, 0, below, 0, right, cv2.BORDER_CONSTANT, value=(PADDING_GREY,) * 3)
+
+
+def _tiles(source: np.ndarray, picture_size: tuple[int, int], shape: InputShape, level: int) -> list[View]:
+    height, width = source.shape[:2]
+    scale = np.array(picture_size, np.float32) / np.array((width, height), np.float32)
+    input_size = shape.width, shape.height
+    if step := shape.multiple:
+        input_size = -(-min(width, shape.width) // step) * step, -(-min(height, shape.height) // step) * step
+    return [
+        View(
+            padded(source[y1:y2, x1:x2], *input_size),
+            np.float32([x1, y1, x2, y2]) * np.tile(scale, 2),
+            scale,
+            level,
+        )
+        for x1, y1, x2, y2 in tile_windows(width, height, shape)
+    ]

@@ -1,0 +1,40 @@
+"""The one data type that passes between stages."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+
+@dataclass(frozen=True)
+class Detections:
+    """Parallel arrays with one row per animal."""
+
+    boxes: np.ndarray  # x1, y1, x2, y2 in pixels of the upright picture
+    scores: np.ndarray
+    classes: np.ndarray  # indices into the model's class names
+    saturated: bool = False  # the model's own row limit was reached, so there may be more animals
+
+    def __post_init__(self) -> None:
+        rows = len(self.scores)
+        if self.boxes.shape != (rows, 4) or self.classes.shape != (rows,):
+            raise ValueError(f"{rows} scores, but boxes {self.boxes.shape} and classes {self.classes.shape}")
+
+    def __len__(self) -> int:
+        return len(self.scores)
+
+    def __getitem__(self, rows: np.ndarray) -> "Detections":
+        return replace(self, boxes=self.boxes[rows], scores=self.scores[rows], classes=self.classes[rows])
+
+    @classmethod
+    def certain(cls, boxes: np.ndarray, classes: np.ndarray) -> "Detections":
+        """Ground truth, in the form of detections."""
+        return cls(boxes, np.ones(len(boxes), np.float32), classes)
+
+    @classmethod
+    def joined(cls, parts: list["Detections"]) -> "Detections":
+        return cls(
+            np.concatenate([part.boxes for part in parts]),
+            np.concatenate([part.scores for part in parts]),
+            np.concatenate([part.classes for part in parts]),
+            any(part.saturated for part in parts),
+        )

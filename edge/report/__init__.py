@@ -1,0 +1,1 @@
+"""Results out: messages, MQTT and marked pictures."""

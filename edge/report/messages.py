@@ -1,0 +1,70 @@
+"""The payloads that subscribers and scripts receive."""
+
+from collections.abc import Mapping, Sequence
+from datetime import datetime, timezone
+from typing import Any
+
+from edge.capture.frame import Frame
+from edge.detect.backend import Backend
+from edge.detections import Detections
+from edge.herd.tally import Tally
+
+SCHEMA = 1
+
+
+def envelope(moment: float) -> dict[str, Any]:
+    """`moment` is in seconds since 1970."""
+    return {
+        "schema": SCHEMA,
+        "time": datetime.fromtimestamp(moment, timezone.utc).strftime("%Y-%m-%dT%H:%M:%SZ"),
+    }
+
+
+def state(moment: float, tally: Tally) -> dict[str, Any]:
+    if tally.saturated:
+        return unknown_state(moment, "saturated") | {"at_least": tally.total}
+    return envelope(moment) | {"status": "ok", "total": tally.total, "counts": tally.counts}
+
+
+def unknown_state(moment: float, status: str) -> dict[str, Any]:
+    return envelope(moment) | {"status": status, "total": None, "counts": {}}
+
+
+def system(moment: float, backends: Mapping[str, Backend]) -> dict[str, Any]:
+    """`backends` is by camera. The top level joins the values where cameras differ."""
+    cameras: dict[str, dict[str, Any]] = {
+        name: {"backend": backend.name, "precision": backend.precision, "fallbacks": list(backend.fallbacks)}
+        for name, backend in backends.items()
+    }
+    summary = {
+        key: "+".join(sorted({camera[key] for camera in cameras.values()}))
+        for key in ("backend", "precision")
+    }
+    degraded = any(backend.fallbacks for backend in backends.values())
+    return envelope(moment) | summary | {"degraded": degraded, "cameras": cameras}
+
+
+def detections_line(frame: Frame, found: Detections, tally: Tally, classes: Sequence[str]) -> dict[str, Any]:
+    rows = zip(
+        found.classes.tolist(),
+        found.scores.astype(float).round(3).tolist(),
+        found.boxes.astype(float).round(1).tolist(),
+        strict=True,
+    )
+    return {
+        "source": frame.source,
+        "time": None if frame.time is None else round(frame.time, 4),
+        "width": frame.image.shape[1],
+        "height": frame.image.shape[0],
+        "total": tally.total,
+        "counts": tally.counts,
+        **({"saturated": True} if tally.saturated else {}),
+        "detections": [{"class": classes[kind], "score": score, "box": box} for kind, score, box in rows],
+    }
+
+
+def describe(tally: Tally) -> str:
+    """`12 cattle`, or `15 (12 cattle, 3 sheep)`."""
+    parts = ", ".join(f"{count} {name}" for name, count in tally.by_class)
+    text = parts if len(tally.by_class) == 1 else f"{tally.total} ({parts})" if parts else "0 animals"
+    return f"at least {text}: saturated, the model can report no more" if tally.saturated else text

@@ -1,0 +1,41 @@
+"""FP16 written into the graph, as a strongly typed engine needs. Decoding stays in FP32, because
+FP16 cannot tell pixel 2,048 from 2,049."""
+
+import onnx
+from onnx import TensorProto, helper
+
+from edge.detect.graph_builder import GraphBuilder
+from edge.detect.graphs import CARAFE, attribute, copied, replace_nodes
+from export.layers import Anatomy
+
+
+def in_half_precision(model: onnx.ModelProto) -> onnx.ModelProto:
+    model = copied(model)
+    graph, build = Anatomy(model), GraphBuilder(model, "half")
+    casts: dict[str, str] = {}
+
+    def cast(name: str, to: int) -> str:
+        if name not in casts:
+            casts[name] = build.add("Cast", name, to=to)
+        return casts[name]
+
+    for node in graph.nodes:
+        inside = node.output[0] in graph.body
+        for index, name in enumerate(node.input):
+            is_weight = name in graph.constants and graph.constants[name].data_type == TensorProto.FLOAT
+            if inside and is_weight and node.op_type != "Resize":  # its scales are FP32 by definition
+                node.input[index] = cast(name, TensorProto.FLOAT16)
+            elif (
+                not inside
+                and name in graph.body
+                and name in graph.producers
+                and graph.producers[name].op_type == "Conv"
+            ):
+                node.input[index] = cast(name, TensorProto.FLOAT)
+        if inside and node.op_type == "Cast" and attribute(node, "to") == TensorProto.FLOAT:
+            next(entry for entry in node.attribute if entry.name == "to").i = TensorProto.FLOAT16
+        if node.op_type == CARAFE:
+            node.attribute.append(helper.make_attribute("half", 1))
+        build.nodes.append(node)
+    replace_nodes(model, build.nodes)
+    return model

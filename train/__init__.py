@@ -1,0 +1,1 @@
+"""Datasets, networks, losses, training and evaluation."""

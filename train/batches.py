@@ -1,0 +1,35 @@
+"""Training batches. Each is a function of the seed and its step, so a resumed run sees the same ones."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from edge.detections import Detections
+from train.data.augment import Augmenter
+from train.data.dataset import Sample
+from train.losses.common import Targets
+from train.recipes import Recipe
+
+
+class Batches(torch.utils.data.Dataset):
+    def __init__(self, samples: Sequence[Sample], recipe: Recipe, seed: int, rank: int, ranks: int):
+        self._augmenter = Augmenter(samples, recipe)
+        self._recipe, self._seed, self._rank = recipe, seed, rank
+        self._pictures = max(recipe.batch // ranks, 1)
+
+    def __getitem__(self, key: tuple[int, bool]) -> tuple[Tensor, Targets]:
+        step, mosaic = key
+        recipe, side, count = self._recipe, self._recipe.crop, self._pictures
+        if recipe.full_size_every and step % recipe.full_size_every == recipe.full_size_every - 1:
+            side, count = recipe.size, max(round(count * (side / recipe.size) ** 2), 1)
+        rng = np.random.default_rng((self._seed, self._rank, step))
+        pictures, truths = zip(
+            *(self._augmenter.picture(rng, side, mosaic) for _ in range(count)), strict=True
+        )
+        truth = Detections.joined(list(truths))
+        owners = np.repeat(np.arange(count), [len(each) for each in truths])
+        return torch.from_numpy(np.stack(pictures)), Targets(
+            *map(torch.from_numpy, (owners, truth.classes, truth.boxes))
+        )

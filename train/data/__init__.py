@@ -1,0 +1,1 @@
+"""Labelled pictures: reading, checking, splitting and augmenting. Needs no torch."""

@@ -1,0 +1,234 @@
+"""The training loop."""
+
+import csv
+import io
+import logging
+import math
+import time
+from collections.abc import Iterator
+from dataclasses import asdict, dataclass, field
+from itertools import count
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from edge.console import progress
+from edge.detect.card import ModelCard
+from edge.detect.detector import Detector
+from edge.errors import UserError
+from edge.files import write_atomically
+from train.batches import Batches
+from train.checkpoint import BEST, LAST, Checkpoint
+from train.data.dataset import Dataset
+from train.evaluate import percent, predict, summarise
+from train.losses.common import Targets
+from train.machine import Machine
+from train.networks.network import Network
+from train.networks.presets import preset
+from train.objective import LOSS_NAMES, Objective
+from train.optimiser import Optimiser, WeightAverage
+from train.plan import Plan
+from train.torch_backend import TorchBackend
+
+log = logging.getLogger(__name__)
+
+SAVE_EVERY_S = 60
+MIN_WARMUP_STEPS = 50
+
+
+@dataclass
+class Progress:
+    """All that a resumed run needs besides tensors."""
+
+    step: int = 0
+    updates: int = 0
+    seconds: float = 0
+    validations: int = 0
+    best_fitness: float | None = None
+    loss_sums: list[float] = field(default_factory=lambda: [0.0] * len(LOSS_NAMES))
+    summed_steps: int = 0
+    log: list[dict[str, Any]] = field(default_factory=list)
+
+
+class Run:
+    def __init__(self, plan: Plan, dataset: Dataset, out: Path, machine: Machine):
+        self.plan, self.dataset, self.out, self.machine = plan, dataset, out, machine
+        recipe, samples = plan.recipe, dataset.split("train")
+        if not any(len(sample.classes) for sample in samples):
+            raise UserError("the training split has no labels; check the data with `edge-train import`")
+        self.card = ModelCard(
+            network=plan.model,
+            classes=tuple(dataset.classes),
+            input_width=recipe.size,
+            input_height=recipe.size,
+        )
+        self.steps_per_epoch = math.ceil(len(samples) / recipe.batch)
+        self.batches = Batches(samples, recipe, plan.seed, machine.rank, machine.ranks)
+        self.identity = plan.identity(dataset)
+
+        torch.manual_seed(plan.seed)
+        self.network = Network(preset(plan.model), len(dataset.classes))
+        resuming = (out / LAST).exists()
+        if not resuming and plan.start != "scratch":
+            from train.starting import load_starting_weights
+
+            load_starting_weights(self.network, dataset.classes, plan.start)
+        teacher = Checkpoint.load(Path(plan.teacher)).network.to(machine.device) if plan.teacher else None
+        self.objective = Objective(self.network, teacher).to(
+            machine.device, memory_format=torch.channels_last
+        )  # type: ignore[call-overload]
+        self.optimiser = Optimiser(self.objective, recipe)
+        self.average = WeightAverage(self.network, recipe.average_ramp_steps)
+        self.scaler = torch.amp.GradScaler(machine.device.type, enabled=machine.dtype == torch.float16)
+        self.progress = Progress()
+        if resuming:
+            self._resume()
+        elif (out / BEST).exists():
+            raise UserError(f"{out}: holds {BEST} but no run to resume; choose a new --out folder")
+
+    def train(self) -> None:
+        state, machine = self.progress, self.machine
+        if state.validations == self.plan.recipe.validations:
+            log.info("%s has already finished", self.out)
+            return
+        if machine.leads:
+            self._save()
+        model = self.objective.train()
+        if machine.ranks > 1:
+            model = torch.nn.parallel.DistributedDataParallel(model)
+        loader = torch.utils.data.DataLoader(
+            self.batches,
+            batch_size=None,
+            sampler=self._batch_keys(),
+            num_workers=machine.loader_processes,
+            pin_memory=machine.device.type == "cuda",
+        )
+        started, saved_at = time.monotonic() - state.seconds, state.seconds
+        shape = "{l_bar}{bar}| {elapsed}<{remaining}{postfix}"
+        with progress(
+            None,
+            "training",
+            total=1,
+            initial=self._done(),
+            bar_format=shape,
+            disable=None if machine.leads else True,
+        ) as bar:
+            for pictures, targets in loader:
+                updated = self._step(model, pictures, targets)
+                state.seconds = machine.leaders(time.monotonic() - started)
+                bar.update(self._done() - bar.n)
+                marks = int(self._done() * self.plan.recipe.validations)
+                validate = marks > state.validations
+                state.validations = marks
+                if machine.leads and (validate or state.step % self.steps_per_epoch == 0):
+                    self._log(self._validate() if validate else {})
+                finished = self._done() == 1
+                if machine.leads and (finished or (updated and state.seconds - saved_at > SAVE_EVERY_S)):
+                    self._save()
+                    saved_at = state.seconds
+                if finished:
+                    break
+
+    def _done(self, step: int | None = None) -> float:
+        """From 0 to 1, by epochs or by time, whichever is further on."""
+        epochs, minutes = self.plan.recipe.epochs, self.plan.minutes
+        by_steps = (
+            (self.progress.step if step is None else step) / (epochs * self.steps_per_epoch) if epochs else 0
+        )
+        return min(max(by_steps, self.progress.seconds / (60 * minutes) if minutes else 0), 1)
+
+    def _batch_keys(self) -> Iterator[tuple[int, bool]]:
+        for step in count(self.progress.step):
+            yield step, self._done(step) < 1 - self.plan.recipe.plain_last_share
+
+    def _step(self, model: torch.nn.Module, pictures: Tensor, targets: Targets) -> bool:
+        """Whether the weights were updated."""
+        recipe, state, device = self.plan.recipe, self.progress, self.machine.device
+        with self.machine.autocast():
+            losses = model(pictures.to(device, non_blocking=True), Targets(*(t.to(device) for t in targets)))
+        self.scaler.scale(losses.sum() * recipe.batch).backward()
+        done = self._done()
+        state.step += 1
+        state.summed_steps += 1
+        state.loss_sums = [total + loss for total, loss in zip(state.loss_sums, losses.tolist(), strict=True)]
+        warmup_steps = max(recipe.warmup_epochs * self.steps_per_epoch, MIN_WARMUP_STEPS)
+        warmth = min(max(state.step / warmup_steps, 10 * self._done()), 1)  # a short run warms up sooner
+        if state.step % max(round(warmth * recipe.accumulate_to / recipe.batch), 1):
+            return False
+        self.optimiser.step(done, warmth, self.scaler)
+        state.updates += 1
+        self.average.update(state.updates)
+        return True
+
+    def _validate(self) -> dict[str, Any]:
+        """Scores the averaged weights, and keeps them if they are the best so far."""
+        state, network = self.progress, self.average.network
+        if not (samples := self.dataset.split("val")):
+            Checkpoint(network, self.card).save(self.out / BEST)
+            return {}
+        pairs = predict(Detector(self.card, TorchBackend(network)), samples, self.dataset.classes)
+        report = summarise(pairs, self.card.classes, threshold=None)
+        self.card = self.card.model_copy(update={"score_threshold": report["threshold"]})
+        fitness = next((report[key] for key in ("map50_95", "f1") if report[key] is not None), 0.0)
+        if state.best_fitness is None or fitness >= state.best_fitness:
+            state.best_fitness = fitness
+            Checkpoint(network, self.card).save(self.out / BEST)
+        return {key: report[key] for key in ("map50", "map50_95", "f1")} | {
+            "count_error": report["count"]["error"]
+        }
+
+    def _log(self, scores: dict[str, Any]) -> None:
+        state = self.progress
+        losses = {
+            name: total / state.summed_steps for name, total in zip(LOSS_NAMES, state.loss_sums, strict=True)
+        }
+        state.loss_sums, state.summed_steps = [0.0] * len(LOSS_NAMES), 0
+        epoch = state.step / self.steps_per_epoch
+        row = {"epoch": epoch, "step": state.step, "seconds": state.seconds, **losses, **scores}
+        state.log.append({key: round(value, 5) for key, value in row.items() if value is not None})
+        results = "".join(f", {key} {percent(value)}" for key, value in scores.items() if value is not None)
+        log.info(
+            "epoch %.1f, %.0f%% done: loss %.3f%s", epoch, 100 * self._done(), sum(losses.values()), results
+        )
+
+    def _save(self) -> None:
+        extra = {f"live/{name}": tensor for name, tensor in self.objective.state_dict().items()}
+        extra |= {f"optimiser/{name}": tensor for name, tensor in self.optimiser.state().items()}
+        notes = {
+            "identity": self.identity,
+            "progress": asdict(self.progress),
+            "scaler": self.scaler.state_dict(),
+        }
+        Checkpoint(self.average.network, self.card, notes, extra).save(self.out / LAST)
+        text = io.StringIO()
+        writer = csv.DictWriter(
+            text, ("epoch", "step", "seconds", *LOSS_NAMES, "map50", "map50_95", "f1", "count_error")
+        )
+        writer.writeheader()
+        writer.writerows(self.progress.log)
+        write_atomically(self.out / "log.csv", text.getvalue().encode())
+
+    def _resume(self) -> None:
+        saved = Checkpoint.load(self.out / LAST)
+        for key, before in saved.notes.get("identity", {"run": "another kind"}).items():
+            if self.identity.get(key) != before:
+                raise UserError(
+                    f"{self.out}: holds a run whose {key} is {before}, not {self.identity.get(key)}; "
+                    "repeat its command to resume it, or choose a new --out folder"
+                )
+
+        def tensors(prefix: str) -> dict[str, Tensor]:
+            return {
+                name.removeprefix(prefix): t for name, t in saved.extra.items() if name.startswith(prefix)
+            }
+
+        self.objective.load_state_dict(tensors("live/"))
+        self.average.network.load_state_dict(saved.network.state_dict())
+        self.optimiser.restore(tensors("optimiser/"))
+        if saved.notes["scaler"]:
+            self.scaler.load_state_dict(saved.notes["scaler"])
+        self.card, self.progress = saved.card, Progress(**saved.notes["progress"])
+        if self.machine.leads:
+            log.info("resuming %s at step %d", self.out, self.progress.step)

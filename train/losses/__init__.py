@@ -1,0 +1,1 @@
+"""Target assignment and loss for each kind of head."""

@@ -1,0 +1,65 @@
+"""The hardware that a run uses: device, number format, and its place among `torchrun`'s processes."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+import cv2
+import torch
+from torch import distributed
+
+
+@dataclass(frozen=True)
+class Machine:
+    device: torch.device
+    dtype: torch.dtype
+    rank: int = 0
+    ranks: int = 1
+
+    @property
+    def leads(self) -> bool:
+        return self.rank == 0
+
+    @property
+    def loader_processes(self) -> int:
+        """On a CPU, the cores are better spent on the network."""
+        local_ranks = int(os.environ.get("LOCAL_WORLD_SIZE", 1))
+        return 0 if self.device.type == "cpu" else min((os.cpu_count() or 1) // local_ranks, 8)
+
+    def autocast(self) -> torch.autocast:
+        return torch.autocast(self.device.type, self.dtype, enabled=self.dtype != torch.float32)
+
+    def leaders(self, value: float) -> float:
+        """The leading process's value, so that all take the same decisions."""
+        if self.ranks == 1:
+            return value
+        shared = torch.tensor(value, dtype=torch.float64, device=self.device)
+        distributed.broadcast(shared, 0)
+        return shared.item()
+
+
+def best_device() -> torch.device:
+    return torch.device(f"cuda:{os.environ.get('LOCAL_RANK', 0)}" if torch.cuda.is_available() else "cpu")
+
+
+@contextmanager
+def training_machine(mixed_precision: bool = True) -> Iterator[Machine]:
+    device = best_device()
+    if device.type == "cuda":
+        torch.cuda.set_device(device)
+        os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")  # cuBLAS repeats only with this
+        torch.use_deterministic_algorithms(True, warn_only=True)
+        fast = torch.bfloat16 if torch.cuda.is_bf16_supported(including_emulation=False) else torch.float16
+    else:
+        fast = torch.bfloat16 if torch.cpu._is_avx512_bf16_supported() else torch.float32
+    cv2.setNumThreads(0)  # its idle workers would spin on PyTorch's cores
+    dtype = fast if mixed_precision else torch.float32
+    if int(os.environ.get("WORLD_SIZE", 1)) == 1:
+        yield Machine(device, dtype)
+        return
+    distributed.init_process_group("nccl" if device.type == "cuda" else "gloo")
+    try:
+        yield Machine(device, dtype, distributed.get_rank(), distributed.get_world_size())
+    finally:
+        distributed.destroy_process_group()

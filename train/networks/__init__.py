@@ -1,0 +1,1 @@
+"""One set of blocks, composed into named presets."""

@@ -1,0 +1,193 @@
+"""A detector is a backbone, a neck and a head. Stages are named by their stride, so weights carry
+over between presets by name."""
+
+from collections import OrderedDict
+from functools import partial
+from typing import cast
+
+import torch
+from torch import Tensor, nn
+
+from train.networks.attention import CA, CBAM, ECA, EMA, SE
+from train.networks.blocks import C2f, C3, SPPF, AttentionFactory, Bottleneck, Conv
+from train.networks.carafe import Carafe
+from train.networks.heads import AnchorFreeHead, AnchorHead
+from train.networks.presets import Architecture
+
+
+class Backbone(nn.ModuleDict):
+    def forward(self, x: Tensor) -> dict[str, Tensor]:
+        levels = {}
+        for name, stage in self.items():
+            x = levels[name] = stage(x)
+        return levels
+
+
+class Merge(nn.Module):
+    """One step of a neck: resample the running map, join another level to it, and mix them."""
+
+    def __init__(self, resample: nn.Module, mix: nn.Module, lateral: nn.Module | None = None):
+        super().__init__()
+        self.lateral = lateral or nn.Identity()
+        self.resample, self.mix = resample, mix
+
+    def forward(self, x: Tensor, other: Tensor) -> tuple[Tensor, Tensor]:
+        """The mixed map, and the running map as the way back up will meet it."""
+        x = self.lateral(x)
+        return self.mix(torch.cat((self.resample(x), other), 1)), x
+
+
+class PathAggregation(nn.Module):
+    """Down the pyramid from stride 32 and up again. Gives the finest level first."""
+
+    def __init__(self, top_down: dict[str, Merge], bottom_up: dict[str, Merge]):
+        super().__init__()
+        self.top_down, self.bottom_up = nn.ModuleDict(top_down), nn.ModuleDict(bottom_up)
+
+    def forward(self, levels: dict[str, Tensor]) -> list[Tensor]:
+        x, passed = levels["s32"], []
+        for name, merge in self.top_down.items():
+            x, coarser = merge(x, levels[name])
+            passed.append(coarser)
+        outputs = [x]
+        for merge in self.bottom_up.values():
+            outputs.append(merge(outputs[-1], passed.pop())[0])
+        return outputs
+
+
+class FeaturePyramid(nn.Module):
+    """YOLOv3's neck: down the pyramid only."""
+
+    def __init__(self, width: int):
+        super().__init__()
+        self.top = self._five_convs(16 * width, 8 * width)
+        self.top_down = nn.ModuleDict()
+        for stride in (16, 8):
+            narrow = stride * width // 4
+            self.top_down[f"s{stride}"] = Merge(
+                _nearest(), self._five_convs(3 * narrow, narrow), Conv(2 * narrow, narrow)
+            )
+        self.widen = nn.ModuleList(Conv(s * width // 4, s * width // 2, 3) for s in (8, 16, 32))
+
+    @staticmethod
+    def _five_convs(inputs: int, narrow: int) -> nn.Module:
+        wide = 2 * narrow
+        return nn.Sequential(
+            Conv(inputs, narrow),
+            Conv(narrow, wide, 3),
+            Conv(wide, narrow),
+            Conv(narrow, wide, 3),
+            Conv(wide, narrow),
+        )
+
+    def forward(self, levels: dict[str, Tensor]) -> list[Tensor]:
+        maps = [self.top(levels["s32"])]
+        for name, merge in self.top_down.items():
+            maps.append(merge(maps[-1], levels[name])[0])
+        return [conv(x) for conv, x in zip(self.widen, reversed(maps), strict=True)]
+
+
+class Network(nn.Module):
+    """Takes NCHW RGB from 0 to 1, with sides that divide by 32, and gives the head's raw maps."""
+
+    def __init__(self, architecture: Architecture, classes: int):
+        super().__init__()
+        self.architecture = architecture
+        build = {"yolov8": _yolov8, "yolov5": _yolov5, "yolov3": _yolov3}[architecture.family]
+        self.backbone, self.neck = build(architecture)
+        strides = (4, 8, 16, 32) if architecture.p2 else (8, 16, 32)
+        head = AnchorFreeHead if architecture.family == "yolov8" else AnchorHead
+        self.level_channels = [_channels(architecture, stride) for stride in strides]
+        self.head: AnchorFreeHead | AnchorHead = head(self.level_channels, strides, classes)
+        self.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+
+    def forward(self, images: Tensor) -> list[Tensor]:
+        return self.head(self.features(images))
+
+    def features(self, images: Tensor) -> list[Tensor]:
+        return self.neck(self.backbone(images))
+
+
+def network_input(pictures: Tensor) -> Tensor:
+    """NHWC bytes as a network takes them. The result is channels-last without a copy."""
+    return pictures.float().permute(0, 3, 1, 2) / 255
+
+
+def _channels(architecture: Architecture, stride: int) -> int:
+    return architecture.width * stride // 2
+
+
+def _attention(architecture: Architecture, position: int = 5) -> AttentionFactory:
+    if architecture.attention is None or architecture.attention_position != position:
+        return nn.Identity
+    kinds = {"cbam": partial(CBAM, ratio=architecture.cbam_ratio), "se": SE, "ca": CA, "eca": ECA, "ema": EMA}
+    return cast(AttentionFactory, kinds[architecture.attention])
+
+
+def _nearest() -> nn.Module:
+    return nn.Upsample(scale_factor=2.0)
+
+
+def _stage(**layers: nn.Module) -> nn.Sequential:
+    return nn.Sequential(OrderedDict(layers))
+
+
+def _staged_backbone(
+    architecture: Architecture, stem_kernel: int, block: type[C2f | C3], repeats: tuple[int, ...]
+) -> Backbone:
+    stages = {"s2": _stage(down=Conv(3, architecture.width, stem_kernel, 2))}
+    for stride, count in zip((4, 8, 16, 32), repeats, strict=True):
+        c = _channels(architecture, stride)
+        mix = block(c, c, count, True, _attention(architecture))
+        stages[f"s{stride}"] = _stage(down=Conv(c // 2, c, 3, 2), mix=mix)
+    stages["s32"].add_module("attention", _attention(architecture, 1)(c))
+    stages["s32"].add_module("pool", SPPF(c))
+    return Backbone(stages)
+
+
+def _yolov8(architecture: Architecture) -> tuple[Backbone, nn.Module]:
+    attention = _attention(architecture)
+    top_down, bottom_up = {}, {}
+    strides = (16, 8, 4) if architecture.p2 else (16, 8)
+    for stride in strides:
+        c = _channels(architecture, stride)
+        up = (
+            Carafe(2 * c, architecture.carafe_width, architecture.carafe_kernel)
+            if architecture.carafe
+            else _nearest()
+        )
+        top_down[f"s{stride}"] = Merge(up, C2f(3 * c, c, 1, False, attention))
+    for stride in reversed(strides):
+        c = _channels(architecture, stride)
+        bottom_up[f"s{2 * stride}"] = Merge(Conv(c, c, 3, 2), C2f(3 * c, 2 * c, 1, False, attention))
+    return _staged_backbone(architecture, 3, C2f, (1, 2, 2, 1)), PathAggregation(top_down, bottom_up)
+
+
+def _yolov5(architecture: Architecture) -> tuple[Backbone, nn.Module]:
+    def mix(inputs: int, outputs: int, position: int) -> nn.Module:
+        return _stage(
+            attention=_attention(architecture, position)(inputs),
+            c3=C3(inputs, outputs, 1, False, nn.Identity),
+        )
+
+    c = _channels(architecture, 8)
+    top_down = {
+        "s16": Merge(_nearest(), mix(4 * c, 2 * c, position=0), lateral=Conv(4 * c, 2 * c)),
+        "s8": Merge(_nearest(), mix(2 * c, c, position=2), lateral=Conv(2 * c, c)),
+    }
+    bottom_up = {
+        "s16": Merge(Conv(c, c, 3, 2), mix(2 * c, 2 * c, position=3)),
+        "s32": Merge(Conv(2 * c, 2 * c, 3, 2), mix(4 * c, 4 * c, position=4)),
+    }
+    return _staged_backbone(architecture, 6, C3, (1, 2, 3, 1)), PathAggregation(top_down, bottom_up)
+
+
+def _yolov3(architecture: Architecture) -> tuple[Backbone, nn.Module]:
+    stages = {"s1": _stage(stem=Conv(3, architecture.width // 2, 3))}
+    for stride, count in ((2, 1), (4, 2), (8, 8), (16, 8), (32, 4)):
+        c = _channels(architecture, stride)
+        mix = nn.Sequential(*(Bottleneck(Conv(c, c // 2), Conv(c // 2, c, 3), True) for _ in range(count)))
+        stages[f"s{stride}"] = _stage(
+            down=Conv(c // 2, c, 3, 2), mix=mix, attention=_attention(architecture)(c)
+        )
+    return Backbone(stages), FeaturePyramid(architecture.width)

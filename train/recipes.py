@@ -1,0 +1,61 @@
+"""Named sets of hyper-parameters."""
+
+from dataclasses import dataclass, replace
+from typing import Literal
+
+
+@dataclass(frozen=True)
+class Recipe:
+    epochs: int | None = 100  # None: until the time is up
+    validations: int = 4  # evenly spaced, the last at the end
+    batch: int = 16  # pictures a step, over all processes
+    accumulate_to: int = 16  # pictures between weight updates
+
+    size: int = 640  # the long side of a picture as the model will see it in the field
+    crop: int = 320  # the side of a training picture
+    # Small crops never hold a near animal whole, so some steps take fewer pictures at full size.
+    full_size_every: int = 4
+
+    optimiser: Literal["muon", "adamw", "sgd"] = "muon"
+    learning_rate: float = 0.005
+    final_rate_factor: float = 0.01
+    momentum: float = 0.937
+    weight_decay: float = 0.05
+    warmup_epochs: float = 1
+    average_ramp_steps: float = 2000  # how soon the weight average becomes slow
+
+    mosaic: float = 0.7  # probability
+    plain_last_share: float = 0  # of the run, without mosaic
+    scales: tuple[float, float] = (0.3, 1.4)
+    aim: float = 0.8  # probability that a crop is placed on an animal
+    stretch: float = 1.2
+    flip_vertical: float = 0.0
+    quarter_turn: float = 0.12  # stands in for views from above
+    grey: float = 0.08  # stands in for infrared
+    hsv_gains: tuple[float, float, float] = (0.015, 0.6, 0.4)
+    set_balance: float = 0.7  # a merged set is drawn in proportion to its size to this power
+
+
+_PAPERS = Recipe(
+    validations=20,
+    accumulate_to=64,
+    crop=640,
+    optimiser="sgd",
+    learning_rate=0.01,
+    weight_decay=5e-4,
+    warmup_epochs=3,
+    mosaic=1.0,
+    scales=(0.5, 1.5),
+    aim=0.0,
+    stretch=1.0,
+    quarter_turn=0.0,
+    grey=0.0,
+    hsv_gains=(0.015, 0.7, 0.4),
+    set_balance=1.0,
+)
+
+RECIPES = {
+    "default": Recipe(),
+    "ccs-paper": replace(_PAPERS, epochs=300, plain_last_share=10 / 300),
+    "ema-paper": replace(_PAPERS, epochs=100, flip_vertical=0.5),
+}

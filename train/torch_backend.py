@@ -1,0 +1,27 @@
+"""Runs a PyTorch network behind the field's detector."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+
+from edge.detect.backend import candidates
+from edge.detections import Detections
+from train.networks.network import Network, network_input
+
+
+class TorchBackend:
+    name, precision = "pytorch", "fp32"
+    fallbacks: Sequence[str] = ()
+
+    def __init__(self, network: Network):
+        self._network = network.eval()
+
+    @torch.inference_mode()
+    def run(self, pictures: Sequence[np.ndarray], min_score: float) -> list[Detections]:
+        device, found = next(self._network.parameters()).device, []
+        for picture in pictures:
+            maps = self._network(network_input(torch.tensor(picture[None], device=device)))
+            boxes, scores = (output[0].cpu().numpy() for output in self._network.head.decode(maps))
+            found.append(candidates(boxes, scores, min_score))
+        return found
