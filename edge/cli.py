@@ -4,11 +4,11 @@ import argparse
 from collections.abc import Sequence
 from pathlib import Path
 
-from edge.console import PRECISIONS, name_pair, run_command, within
+from edge.console import MODEL_HELP, PRECISIONS, name_pair, run_command, within
 from edge.errors import UserError
 from edge.species import check_alias
 
-_MODEL_HELP = "a starter's name, a model folder, or an .onnx file from Ultralytics (default: herd)"
+_MODEL_HELP = f"{MODEL_HELP} (default: herd)"
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -42,6 +42,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         command.add_argument(
             "--precision", choices=PRECISIONS, help="(default: the fastest that passed its check)"
         )
+        command.add_argument("--cpu", action="store_true", help="leave the GPU alone")
         command.add_argument(
             "--class",
             dest="aliases",
@@ -76,7 +77,7 @@ def _count(options: argparse.Namespace) -> int:
     name = options.model or "herd"
     model = open_model(name)
     livestock = Livestock(name, model.card.classes, _aliases(options))
-    detector = load_detector(model, options.precision)
+    detector = load_detector(model, options.precision, cpu=options.cpu)
     if options.threshold:
         detector = detector.with_threshold(options.threshold)
     return 0 if count(options.paths, detector, livestock, options.json, options.csv, options.save) else 1
@@ -87,7 +88,12 @@ def _run(options: argparse.Namespace) -> int:
     from edge.daemon import run_daemon
 
     config = load_config(
-        options.config, options.source, options.broker, model=options.model, precision=options.precision
+        options.config,
+        options.source,
+        options.broker,
+        model=options.model,
+        precision=options.precision,
+        cpu=options.cpu,
     )
     config.classes |= _aliases(options)
     return 0 if run_daemon(config, options.dry_run) else 1

@@ -71,6 +71,7 @@ class CameraConfig(_Section):
     source: Annotated[str, AfterValidator(_file_source)]
     model: str = "herd"
     precision: Precision | None = None
+    cpu: bool = False
     view: Literal["barn", "passage", "drone"] = "barn"
 
     @model_validator(mode="before")
@@ -95,7 +96,7 @@ class Config(_Section):
 
 
 def load_config(
-    path: Path | None, source: str | None = None, broker: str | None = None, **camera_options: str | None
+    path: Path | None, source: str | None = None, broker: str | None = None, **camera_options: object
 ) -> Config:
     """The file's settings, with the command line's laid over them."""
     config = _read(path) if path else Config()

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from tqdm import tqdm
 
 PRECISIONS = ("fp32", "fp16", "int8")
+MODEL_HELP = "a starter's name, a model folder, or an .onnx file from Ultralytics"
 _EXTRAS = {
     "onnxsim": "export",
     "safetensors": "export",
@@ -40,12 +41,18 @@ def run_command(parser: argparse.ArgumentParser, arguments: Sequence[str] | None
     except ModuleNotFoundError as error:
         if error.name not in _EXTRAS:
             raise
-        message = f"this needs {error.name}; install livestock-edge with its extra: pip install '.[{_EXTRAS[error.name]}]'"
+        message = (
+            f"this needs {error.name}; install livestock-edge with its extra: "
+            f"pip install '.[{_EXTRAS[error.name]}]'"
+        )
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # the reader has had enough
         return 128 + signal.SIGPIPE
     except OSError as error:
-        message = f"{error.filename or 'input or output'}: {error.strerror or error}; check the path, its permissions and the free space"
+        message = (
+            f"{error.filename or 'input or output'}: {error.strerror or error}; "
+            "check the path, its permissions and the free space"
+        )
     except KeyboardInterrupt:
         return 128 + signal.SIGINT
     print(f"{parser.prog}: {message}", file=sys.stderr)
@@ -56,7 +63,8 @@ def progress(items: Iterable[Any] | None, description: str, **options: Any) -> "
     """A bar that shows on a terminal once the work has taken a second."""
     from tqdm import tqdm
 
-    return tqdm(items, description, **{"disable": None, "delay": 1, "leave": False} | options)
+    settings: dict[str, Any] = {"iterable": items, "disable": None, "delay": 1, "leave": False}
+    return tqdm(desc=description, **settings | options)
 
 
 def within(kind: Callable[[str], Any], low: float, high: float = sys.maxsize) -> Callable[[str], Any]:

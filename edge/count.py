@@ -91,4 +91,7 @@ def _summary(tallies: Sequence[Tally]) -> str:
     if len(tallies) == 1:
         return describe(tallies[0])
     totals = [tally.total for tally in tallies]
-    return f"{describe(typical(tallies))} in a typical frame; {min(totals)} to {max(totals)} over {len(totals)} frames"
+    return (
+        f"{describe(typical(tallies))} in a typical frame; "
+        f"{min(totals)} to {max(totals)} over {len(totals)} frames"
+    )

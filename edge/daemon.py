@@ -36,6 +36,22 @@ class _Camera:
     livestock: Livestock
 
 
+class _SystemTopic:
+    """What runs each camera's model. On a GPU that is known only once a frame has needed an engine."""
+
+    def __init__(self, cameras: list[_Camera], publisher: Publisher):
+        self._backends = {camera.name: camera.detector.backend for camera in cameras}
+        self._publisher, self._lock = publisher, threading.Lock()
+        self._published: object = None
+
+    def refresh(self) -> None:
+        with self._lock:
+            current = [(each.name, each.precision, each.fallbacks) for each in self._backends.values()]
+            if current != self._published:
+                self._publisher.retain("system", messages.system(time.time(), self._backends))
+                self._published = current
+
+
 def run_daemon(config: Config, dry_run: bool = False, sources: Mapping[str, Source] | None = None) -> bool:
     """Runs until every source has ended or a signal arrives. Gives whether all could be read.
 
@@ -51,12 +67,10 @@ def run_daemon(config: Config, dry_run: bool = False, sources: Mapping[str, Sour
     }
     publisher.open()
     try:
-        publisher.retain(
-            "system",
-            messages.system(time.time(), {camera.name: camera.detector.backend for camera in cameras}),
-        )
+        system = _SystemTopic(cameras, publisher)
+        system.refresh()
         with ThreadPoolExecutor(len(cameras), "camera") as pool:
-            return all(list(pool.map(lambda camera: _watch(camera, publisher, stop.is_set), cameras)))
+            return all(list(pool.map(lambda camera: _watch(camera, publisher, system, stop.is_set), cameras)))
     finally:
         for number, handler in handlers.items():
             signal.signal(number, handler)
@@ -67,14 +81,14 @@ def _open_cameras(config: Config, sources: Mapping[str, Source]) -> list[_Camera
     model_named: Callable[[str], Model] = cache(open_model)
 
     @cache  # cameras with the same model share one copy of it
-    def detector_for(model: str, precision: Precision | None) -> Detector:
-        return load_detector(model_named(model), precision, config.state_dir)
+    def detector_for(model: str, precision: Precision | None, cpu: bool) -> Detector:
+        return load_detector(model_named(model), precision, config.state_dir, cpu)
 
     cameras = []
     for name, settings in config.cameras.items():
         source = sources.get(name) or Recording(media_files(Path(settings.source), videos=False))
         livestock = Livestock(settings.model, model_named(settings.model).card.classes, config.classes)
-        detector = detector_for(settings.model, settings.precision)
+        detector = detector_for(settings.model, settings.precision, settings.cpu)
         log.info(
             "%s: model %s, %s on %s", name, settings.model, detector.backend.precision, detector.backend.name
         )
@@ -82,12 +96,13 @@ def _open_cameras(config: Config, sources: Mapping[str, Source]) -> list[_Camera
     return cameras
 
 
-def _watch(camera: _Camera, publisher: Publisher, stopping: Callable[[], bool]) -> bool:
+def _watch(camera: _Camera, publisher: Publisher, system: _SystemTopic, stopping: Callable[[], bool]) -> bool:
     """Publishes one camera's states. A failure is that camera's alone."""
     subtopic, started, steady = f"{camera.name}/state", time.time(), SteadyTally()
     published, published_at, unsent = None, -math.inf, None
     try:
         for frame, found in camera.detector.detect_each(camera.source, lambda frame: frame.image):
+            system.refresh()
             tally = camera.livestock.tally(found)
             if frame.time is None:
                 published = tally
@@ -104,6 +119,7 @@ def _watch(camera: _Camera, publisher: Publisher, stopping: Callable[[], bool]) 
                 break
     except UserError as error:
         log.error("%s: %s", camera.name, error)
+        system.refresh()
         publisher.retain(subtopic, messages.unknown_state(time.time(), "model_failed"))
         return False
     if unsent:

@@ -1,7 +1,6 @@
 """Reading users' text files and writing ours safely."""
 
 import os
-import shutil
 import tempfile
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
@@ -58,6 +57,7 @@ def staged_folder(target: Path, marker: str | None = None) -> Iterator[Path]:
         stage.mkdir()
         yield stage
         if target.exists():
-            shutil.copytree(stage, target, dirs_exist_ok=True, copy_function=os.replace)
+            for path in sorted(stage.iterdir(), key=lambda path: path.name == marker):  # the marker last
+                path.replace(target / path.name)
         else:
             stage.rename(target)

@@ -43,6 +43,7 @@ def check_alias(target: str) -> str:
     """What a user maps a class to must itself be a known name, or `other` for "do not count"."""
     if target != "other" and meaning_of(target) == Meaning():
         raise ValueError(
-            f"{target!r} is not a known class; use cattle, calf, sheep, lamb, yak, yak_calf, head, leg or other"
+            f"{target!r} is not a known class; "
+            "use cattle, calf, sheep, lamb, yak, yak_calf, head, leg or other"
         )
     return target

@@ -1,6 +1,7 @@
 """Spells each CARAFE node out in standard operators: the block form that training also uses."""
 
 import json
+from typing import Any
 
 import numpy as np
 import onnx
@@ -12,7 +13,7 @@ from edge.detect.graphs import CARAFE, CARAFE_DOMAIN, CARAFE_SITES, copied, repl
 
 def with_standard_operators(model: onnx.ModelProto) -> onnx.ModelProto:
     model = copied(model)
-    nodes, sites = [], []
+    nodes, sites = [], list[dict[str, Any]]()
     for node in model.graph.node:
         if node.op_type != CARAFE:
             nodes.append(node)
@@ -43,16 +44,16 @@ def _reassemble(
 ) -> None:
     add, taps, border, window = build.add, kernel**2, kernel // 2, block + kernel - 1
     height, width = (add("Shape", x, start=axis, end=axis + 1) for axis in (2, 3))
-    columns = add("Div", width, np.int64([block]))
+    columns = add("Div", width, _ints([block]))
 
     def reshape(tensor: str, *sides: int | str) -> str:
-        parts = [side if isinstance(side, str) else np.int64([side]) for side in sides]
+        parts = [side if isinstance(side, str) else _ints([side]) for side in sides]
         fixed = all(isinstance(side, int) for side in sides)
-        return add("Reshape", tensor, np.int64(sides) if fixed else add("Concat", *parts, axis=0))
+        return add("Reshape", tensor, _ints(sides) if fixed else add("Concat", *parts, axis=0))
 
     # Each block's window of input pixels, by one gather of whole rows of channels.
-    padded = add("Pad", add("Transpose", x, perm=[0, 2, 3, 1]), np.int64([0, border, border, 0] * 2))
-    pitch = add("Add", width, np.int64([2 * border]))
+    padded = add("Pad", add("Transpose", x, perm=[0, 2, 3, 1]), _ints([0, border, border, 0] * 2))
+    pitch = add("Add", width, _ints([2 * border]))
     tops, lefts = (
         add("Range", np.int64(0), add("Squeeze", side), np.int64(block)) for side in (height, width)
     )
@@ -75,6 +76,10 @@ def _reassemble(
         matrices = reshape(by_block, -1, 4 * block**2, window**2)
 
     mixed = reshape(add("MatMul", matrices, windows), -1, columns, block, block, 2, 2 * channels)
-    doubled_sides = (add("Mul", side, np.int64([2])) for side in (height, width))
+    doubled_sides = (add("Mul", side, _ints([2])) for side in (height, width))
     doubled = reshape(add("Transpose", mixed, perm=[0, 2, 4, 1, 3, 5]), -1, *doubled_sides, channels)
     add("Transpose", doubled, perm=[0, 3, 1, 2], output=output)
+
+
+def _ints(values: Any) -> np.ndarray:
+    return np.array(values, np.int64)

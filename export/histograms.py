@@ -53,8 +53,11 @@ Effect = Callable[[np.ndarray], np.ndarray]
 GridChooser = Callable[[Histogram, bool, Effect], Grid]
 
 
-def least_squares_grid(histogram: Histogram, signed: bool, effect: Effect) -> Grid:
-    """The grid with the least squared error, measured after `effect`: what the network does next."""
+def least_error_grid(histogram: Histogram, signed: bool, effect: Effect, power: int = 4) -> Grid:
+    """The grid with the least error to that power, measured after `effect`: what the network does next.
+
+    The rare large activations are the animals. Squared error clips them to serve the background.
+    """
     values = histogram.values
     wanted = effect(values)
 
@@ -62,7 +65,8 @@ def least_squares_grid(histogram: Histogram, signed: bool, effect: Effect) -> Gr
         return min(
             ranges,
             key=lambda span: (
-                histogram.counts @ (effect(Grid.spanning(*span, signed).nearest(values)) - wanted) ** 2
+                histogram.counts
+                @ (effect(Grid.spanning(span[0], span[1], signed).nearest(values)) - wanted) ** power
             ),
         )
 

@@ -9,9 +9,10 @@ import onnx
 from edge.detect.backend import INPUT
 from edge.detect.graph_builder import GraphBuilder
 from edge.detect.graphs import copied, replace_nodes
+from edge.errors import UserError
 from export.cpu_layout import keep_channels_last
 from export.half import in_half_precision
-from export.histograms import Grid, GridChooser, Histogram, collect_histograms, least_squares_grid
+from export.histograms import Grid, GridChooser, Histogram, collect_histograms, least_error_grid
 from export.layers import MOVERS, Anatomy, Layer
 
 _PIXEL_GRID = Grid(1 / 255, 0, signed=False)
@@ -19,9 +20,11 @@ _PIXEL_GRID = Grid(1 / 255, 0, signed=False)
 
 class Calibration:
     def __init__(
-        self, model: onnx.ModelProto, pictures: Iterable[np.ndarray], choose: GridChooser = least_squares_grid
+        self, model: onnx.ModelProto, pictures: Iterable[np.ndarray], choose: GridChooser = least_error_grid
     ):
         self._graph = graph = Anatomy(model)
+        if not graph.layers:
+            raise UserError("this network has no convolutions that INT8 would speed up; use it in FP16")
         self.layer_names = [layer.name for layer in graph.layers]
         self._pixels = graph.layers[0].conv.input[0]
         self._before_silu = {layer.conv.output[0] for layer in graph.layers if layer.product}

@@ -11,6 +11,7 @@ from safetensors import SafetensorError, safe_open
 from torch import Tensor
 
 from edge.detect.card import ModelCard
+from edge.detect.model import MANIFEST, WEIGHTS, open_model
 from edge.errors import UserError
 from edge.files import write_atomically
 from train.networks.blocks import Conv
@@ -18,7 +19,7 @@ from train.networks.network import Network
 from train.networks.presets import Architecture
 
 FORMAT = 1
-BEST, LAST, FOLDER_WEIGHTS = "best.safetensors", "last.safetensors", "weights.safetensors"
+BEST, LAST = "best.safetensors", "last.safetensors"
 _METADATA_KEY = "livestock-edge"
 _EXTRA = "extra/"
 
@@ -56,7 +57,8 @@ class Checkpoint:
                 description = json.loads((file.metadata() or {})[_METADATA_KEY])
             if description["format"] > FORMAT:
                 raise UserError(
-                    f"{path}: written by a newer release (format {description['format']}); upgrade livestock-edge"
+                    f"{path}: written by a newer release (format {description['format']}); "
+                    "upgrade livestock-edge"
                 )
             tensors = safetensors.torch.load(path.read_bytes())
             extra = {
@@ -75,11 +77,13 @@ class Checkpoint:
             weights = network.state_dict()
             for name, scale in _kernel_scales(network).items():
                 weights[name].div_(torch.where(scale == 0, 1, scale))
+        if path.name == WEIGHTS and path.with_name(MANIFEST).is_file():
+            card = open_model(str(path.absolute().parent)).card  # `eval` stores its threshold there
         return cls(network.eval(), card, description["notes"], extra)
 
 
 def checkpoint_file(path: Path) -> Path:
-    options = [path, path / BEST, path / LAST, path / FOLDER_WEIGHTS]
+    options = [path, path / BEST, path / LAST, path / WEIGHTS]
     if found := next((option for option in options if option.is_file()), None):
         return found
     raise UserError(

@@ -1,41 +1,188 @@
-import argparse, sys
+"""The `edge-train` command."""
+
+import argparse
+import sys
+from collections.abc import Sequence
 from pathlib import Path
-from dataclasses import replace
-from edge.console import run_command
+from typing import Any
+
+from edge.console import PRECISIONS, name_pair, run_command, within
+from train import commands
+from train.recipes import RECIPES
+
+_ANY_MODEL = "a starter, a model folder, a checkpoint, an Ultralytics .onnx file, or a Hugging Face detector"
+_MANY_PATHS: dict[str, Any] = {"type": Path, "nargs": "+", "action": "extend"}
 
 
-def go(o):
-    from train.data.yolo import read_yolo, read_yolo_folder
-    from train.data.dataset import merge
-    from train.fit import Run
-    from train.plan import Plan
-    from train.recipes import Recipe
-    from train.machine import training_machine
-
-    d = merge(
-        [
-            read_yolo(p / "data.yaml") if (p / "data.yaml").exists() else read_yolo_folder(p, [])
-            for p in o.data
-        ]
+def main(arguments: Sequence[str] | None = None) -> int:
+    parser = argparse.ArgumentParser(
+        "edge-train", description="From a farm's own footage to a trained detector."
     )
-    with training_machine() as m:
-        Run(
-            Plan("ccs-yolov8n", Recipe(epochs=None, learning_rate=o.lr), minutes=o.minutes, start="scratch"),
-            d,
-            o.out,
-            m,
-        ).train()
+    subparsers = parser.add_subparsers(required=True, metavar="COMMAND")
+    _add_data_commands(subparsers)
+    _add_training_commands(subparsers)
+    _add_judging_commands(subparsers)
+    return run_command(parser, arguments)
 
 
-def main():
-    p = argparse.ArgumentParser()
-    p.add_argument("--data", nargs="+", type=Path)
-    p.add_argument("--out", type=Path)
-    p.add_argument("--minutes", type=float)
-    p.add_argument("--lr", type=float)
-    p.set_defaults(handler=go)
-    return run_command(p, None)
+def _add_data_commands(subparsers: Any) -> None:
+    frames = subparsers.add_parser("frames", help="take the frames worth labelling from videos")
+    frames.add_argument("paths", metavar="VIDEO", help="videos, or folders of them", **_MANY_PATHS)
+    frames.add_argument("--out", type=Path, required=True, metavar="DIR")
+    frames.add_argument("--every", type=within(int, 1), default=90, metavar="N", help="(default: 90)")
+    frames.set_defaults(handler=commands.frames)
+
+    label = subparsers.add_parser("label", help="write pre-labels beside pictures, to correct in LabelMe")
+    label.add_argument("paths", metavar="PATH", help="pictures, or folders of them", **_MANY_PATHS)
+    label.add_argument(
+        "--model", default="herd", help=f"{_ANY_MODEL} such as facebook/detr-resnet-50 (default: herd)"
+    )
+    label.add_argument(
+        "--classes", nargs="+", default=[], metavar="NAME", help="(default: livestock and body parts)"
+    )
+    label.add_argument("--threshold", type=within(float, 0.001, 1), help="(default: the model's own)")
+    label.set_defaults(handler=commands.label)
+
+    imports = subparsers.add_parser("import", help="labels in any format to a checked, split dataset")
+    imports.add_argument(
+        "sources", metavar="SOURCE", help="LabelMe, VOC, COCO, VisDrone, YOLO or points", **_MANY_PATHS
+    )
+    imports.add_argument("--out", type=Path, required=True, metavar="DATASET")
+    imports.add_argument(
+        "--rename",
+        type=name_pair,
+        nargs="+",
+        action="extend",
+        default=[],
+        metavar="OLD=NEW",
+        help="OLD= drops the class",
+    )
+    choice = imports.add_mutually_exclusive_group()
+    choice.add_argument(
+        "--split",
+        type=_shares,
+        metavar="8:1:1",
+        help="split afresh, such as 7:3 (default: the source's split made leak-free, else 8:1:1)",
+    )
+    choice.add_argument("--keep-split", action="store_true", help="keep the source's split even if it leaks")
+    imports.add_argument("--ignore-flights", action="store_true", help="keep only near-duplicates together")
+    imports.add_argument(
+        "--tile", type=_side, default=640, metavar="PIXELS", help="for pictures over 1080p (default: 640)"
+    )
+    imports.add_argument(
+        "--boxes-from", metavar="MODEL", help="give training points boxes from this model now"
+    )
+    imports.add_argument("--seed", type=within(int, 0), default=0)
+    imports.set_defaults(handler=commands.import_)
+
+    simulate = subparsers.add_parser("simulate", help="draw labelled pictures of the simulated farm")
+    simulate.add_argument("--out", type=Path, required=True, metavar="DATASET")
+    simulate.add_argument("--pictures", type=within(int, 1), default=300, metavar="N", help="(default: 300)")
+    simulate.set_defaults(handler=commands.simulate)
 
 
-if __name__ == "__main__":
+def _add_training_commands(subparsers: Any) -> None:
+    fit = subparsers.add_parser("fit", help="train; the same command resumes a run that was stopped")
+    fit.add_argument("--model", default="ccs-yolov8n", metavar="NAME", help="a preset (default: ccs-yolov8n)")
+    fit.add_argument(
+        "--start",
+        metavar="WEIGHTS",
+        help="scratch, a starter, a checkpoint or an Ultralytics .pt file (default: the starter that fits)",
+    )
+    fit.set_defaults(handler=commands.fit)
+
+    compare = subparsers.add_parser(
+        "compare", help="train several presets under one budget, over several seeds"
+    )
+    compare.add_argument("--models", nargs="+", action="extend", required=True, metavar="NAME")
+    compare.add_argument("--seeds", type=within(int, 1, 100), default=3, metavar="N", help="(default: 3)")
+    compare.add_argument("--start", default="scratch", metavar="WEIGHTS", help="(default: scratch)")
+    compare.add_argument("--json", action="store_true", help="print every run's figures as JSON")
+    compare.set_defaults(handler=commands.compare)
+
+    for command in (fit, compare):
+        command.add_argument(
+            "--data", required=True, metavar="D", help="datasets, merged by class name", **_MANY_PATHS
+        )
+        command.add_argument("--out", type=Path, required=True, metavar="RUN")
+        command.add_argument("--recipe", choices=RECIPES, default="default")
+        command.add_argument(
+            "--epochs", type=within(int, 1), metavar="N", help="(default: the recipe's, unless --minutes)"
+        )
+        command.add_argument(
+            "--minutes",
+            type=within(float, 0.01),
+            metavar="M",
+            help="a time budget; the schedule fits itself to it",
+        )
+        command.add_argument(
+            "--batch",
+            type=within(int, 1, 4096),
+            metavar="N",
+            help="pictures a step, over all processes (default: 16)",
+        )
+        command.add_argument("--size", type=_side, metavar="PIXELS", help="the model's input (default: 640)")
+        command.add_argument(
+            "--crop",
+            type=_side,
+            metavar="PIXELS",
+            help="a training picture's side (default recipe: half the size)",
+        )
+        command.add_argument(
+            "--lr", type=within(float, 1e-7, 1), metavar="RATE", help="(default: the recipe's)"
+        )
+        command.add_argument(
+            "--teacher", metavar="WEIGHTS", help="distil from this checkpoint or Ultralytics .pt file"
+        )
+        command.add_argument("--seed", type=within(int, 0, 2**31), default=0)
+        command.add_argument("--fp32", action="store_true", help="no mixed precision")
+
+
+def _add_judging_commands(subparsers: Any) -> None:
+    score = subparsers.add_parser("eval", help="score a model, and store the threshold that counts best")
+    score.add_argument("model", metavar="MODEL", help=_ANY_MODEL)
+    score.add_argument("--data", required=True, metavar="D", **_MANY_PATHS)
+    score.add_argument("--split", choices=("train", "val", "test", "all"), help="(default: val)")
+    score.add_argument("--precision", choices=PRECISIONS, help="of a model folder (default: the fastest)")
+    score.add_argument(
+        "--threshold", type=within(float, 0.001, 1), help="score at this one, and store nothing"
+    )
+    score.add_argument(
+        "--keep-threshold", action="store_true", help="score at the model's own, and store nothing"
+    )
+    score.set_defaults(handler=commands.evaluate)
+
+    models = subparsers.add_parser("models", help="list the presets with their parameters and GFLOPs")
+    models.add_argument("--classes", type=within(int, 1, 10_000), default=6, metavar="N", help="(default: 6)")
+    models.set_defaults(handler=commands.models)
+
+    explain = subparsers.add_parser("explain", help="draw Grad-CAM: what the network looked at")
+    explain.add_argument("model", metavar="MODEL", help="a starter, a checkpoint or a model folder")
+    explain.add_argument("paths", metavar="PATH", help="pictures, or folders of them", **_MANY_PATHS)
+    explain.add_argument(
+        "--class", dest="class_name", metavar="NAME", help="(default: each class that is found)"
+    )
+    explain.add_argument("--out", type=Path, required=True, metavar="DIR")
+    explain.set_defaults(handler=commands.explain)
+
+    for command in (score, models):
+        command.add_argument("--json", action="store_true", help="print the figures as JSON")
+
+
+def _side(text: str) -> int:
+    if not text.isdecimal() or int(text) % 32 or not 64 <= int(text) <= 4096:
+        raise argparse.ArgumentTypeError(f"must be a multiple of 32 from 64 to 4096, not {text}")
+    return int(text)
+
+
+def _shares(text: str) -> list[int]:
+    parts = [part.strip() for part in text.split(":")]
+    if len(parts) not in (2, 3) or not all(part.isdecimal() for part in parts) or not int(parts[0]):
+        raise argparse.ArgumentTypeError(
+            f"must be train:val or train:val:test, such as 7:3 or 8:1:1, not {text}"
+        )
+    return [int(part) for part in parts]
+
+
+if __name__ == "__main__":  # torchrun starts a module
     sys.exit(main())

@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 
-from edge.capture.photos import read_photo
 from edge.console import progress, table
 from edge.detect.detector import Detector
 from edge.errors import UserError
@@ -23,10 +22,11 @@ def predict(detector: Detector, samples: Sequence[Sample], label_names: Sequence
     labelled = np.unique(np.concatenate([sample.classes for sample in samples]))
     if unknown := [label_names[kind] for kind in labelled if np.isnan(numbers[kind])]:
         raise UserError(
-            f"the labels have the class {unknown[0]!r}, but the model knows only {', '.join(detector.card.classes[:20])}; "
+            f"the labels have the class {unknown[0]!r}, "
+            f"but the model knows only {', '.join(detector.card.classes[:20])}; "
             "rename or drop it with `edge-train import --rename`"
         )
-    pictures = ((sample, read_photo(sample.image)) for sample in progress(samples, "scoring"))
+    pictures = ((sample, sample.read()) for sample in progress(samples, "scoring"))
     pairs = []
     for (sample, image), found in detector.with_threshold(LOWEST_SCORE).detect_each(
         pictures, lambda item: item[1]
@@ -38,14 +38,8 @@ def predict(detector: Detector, samples: Sequence[Sample], label_names: Sequence
 
 def summarise(pairs: Sequence[Pair], classes: Sequence[str], threshold: float | None) -> dict[str, Any]:
     """All scores, at `threshold` or else at the one that counts best."""
-    # Only livestock adds to a total; a set with none, such as VisDrone, counts everything.
-    counted = np.array([meaning_of(name).species is not None for name in classes])
-    counted |= not counted.any()
-    herds = [(found[counted[found.classes]], truth[counted[truth.classes]]) for found, truth in pairs]
-    best = best_counting_threshold(herds)
+    best = best_counting_threshold(_livestock_only(pairs, classes))
     threshold = best if threshold is None else threshold
-    errors = miscounts(herds, np.array([threshold]))[:, 0]
-    animals = sum(len(truth) for _, truth in herds)
 
     curves = [class_curves(pairs, kind) for kind in range(len(classes))]
     boxed = [pair for pair in pairs if not is_point(pair[1]).any()]
@@ -63,15 +57,23 @@ def summarise(pairs: Sequence[Pair], classes: Sequence[str], threshold: float | 
         **scores(every_class, "all"),
         "threshold": threshold,
         "best_threshold": best,
-        "count": {
-            "true": animals,
-            "found": animals + int(errors.sum()),
-            "mae": float(np.abs(errors).mean()),
-            "bias": float(errors.mean()),
-            "error": float(np.abs(errors).sum() / animals) if animals else None,
-        },
+        "count": count_scores(pairs, classes, threshold),
         "classes": {classes[kind]: scores([kind], "all") for kind in every_class if curves[kind]},
         "sizes": {size: scores(every_class, size) for size in AREA_RANGES if size != "all"},
+    }
+
+
+def count_scores(pairs: Sequence[Pair], classes: Sequence[str], threshold: float) -> dict[str, Any]:
+    herds = _livestock_only(pairs, classes)
+    errors = miscounts(herds, np.array([threshold]))[:, 0]
+    animals = sum(len(truth) for _, truth in herds)
+    return {
+        "pictures": len(pairs),
+        "true": animals,
+        "found": animals + int(errors.sum()),
+        "mae": float(np.abs(errors).mean()),
+        "bias": float(errors.mean()),
+        "error": float(np.abs(errors).sum() / animals) if animals else None,
     }
 
 
@@ -83,14 +85,35 @@ def report_text(report: dict[str, Any]) -> str:
     measures = ("precision", "recall", "f1", "map50", "map75", "map50_95")
     groups = [("all", report), *report["classes"].items(), *report["sizes"].items()]
     rows = [(name, row["labels"], *(percent(row[key]) for key in measures)) for name, row in groups]
-    count = report["count"]
-    share = "" if count["error"] is None else f", {percent(count['error'])}% of the animals"
-    return (
-        table(("", "labels", "P", "R", "F1", "mAP50", "mAP75", "mAP50-95"), rows)
-        + f"\n\n{report['pictures']} pictures at threshold {report['threshold']:.2f}: "
-        f"counted {count['found']} of {count['true']}"
-        f"\ncount error per picture: MAE {count['mae']:.2f}{share}; bias {count['bias']:+.2f}"
+    counts = [
+        (
+            name,
+            count["pictures"],
+            count["true"],
+            count["found"],
+            f"{count['mae']:.2f}",
+            f"{count['bias']:+.2f}",
+            percent(count["error"]),
+        )
+        for name, count in (("all", report["count"]), *report["scenes"].items())
+    ]
+    return "\n\n".join(
+        (
+            table(("", "labels", "P", "R", "F1", "mAP50", "mAP75", "mAP50-95"), rows),
+            table(("", "pictures", "animals", "counted", "MAE", "bias", "count error %"), counts),
+            (
+                f"P, R, F1 and counts are at threshold {report['threshold']:.2f}; "
+                f"{report['best_threshold']:.2f} counts best here."
+            ),
+        )
     )
+
+
+def _livestock_only(pairs: Sequence[Pair], classes: Sequence[str]) -> list[Pair]:
+    """Only livestock adds to a total; a set with none, such as VisDrone, counts everything."""
+    counted = np.array([meaning_of(name).species is not None for name in classes])
+    counted |= not counted.any()
+    return [(found[counted[found.classes]], truth[counted[truth.classes]]) for found, truth in pairs]
 
 
 def _operating_point(curves: Sequence[Curve], threshold: float) -> dict[str, Any]:

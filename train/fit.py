@@ -17,12 +17,15 @@ from torch import Tensor
 from edge.console import progress
 from edge.detect.card import ModelCard
 from edge.detect.detector import Detector
+from edge.detect.model import MANIFEST
 from edge.errors import UserError
 from edge.files import write_atomically
 from train.batches import Batches
 from train.checkpoint import BEST, LAST, Checkpoint
 from train.data.dataset import Dataset
+from train.data.preparing import training_samples
 from train.evaluate import percent, predict, summarise
+from train.labelling import open_detector
 from train.losses.common import Targets
 from train.machine import Machine
 from train.networks.network import Network
@@ -30,18 +33,22 @@ from train.networks.presets import preset
 from train.objective import LOSS_NAMES, Objective
 from train.optimiser import Optimiser, WeightAverage
 from train.plan import Plan
+from train.plots import plot_batch, plot_confusion, plot_curves, plot_log
+from train.starting import load_starting_weights, read_network
 from train.torch_backend import TorchBackend
 
 log = logging.getLogger(__name__)
 
 SAVE_EVERY_S = 60
 MIN_WARMUP_STEPS = 50
+SCORE_NAMES = ("map50", "map50_95", "f1", "count_error")
 
 
 @dataclass
 class Progress:
     """All that a resumed run needs besides tensors."""
 
+    fine_tuning: bool = False
     step: int = 0
     updates: int = 0
     seconds: float = 0
@@ -64,38 +71,41 @@ class Run:
             input_width=recipe.size,
             input_height=recipe.size,
         )
-        self.steps_per_epoch = math.ceil(len(samples) / recipe.batch)
-        self.batches = Batches(samples, recipe, plan.seed, machine.rank, machine.ranks)
         self.identity = plan.identity(dataset)
+        saved = self._saved_run()
 
         torch.manual_seed(plan.seed)
         self.network = Network(preset(plan.model), len(dataset.classes))
-        resuming = (out / LAST).exists()
-        if not resuming and plan.start != "scratch":
-            from train.starting import load_starting_weights
-
-            load_starting_weights(self.network, dataset.classes, plan.start)
-        teacher = Checkpoint.load(Path(plan.teacher)).network.to(machine.device) if plan.teacher else None
-        self.objective = Objective(self.network, teacher).to(
-            machine.device, memory_format=torch.channels_last
-        )  # type: ignore[call-overload]
-        self.optimiser = Optimiser(self.objective, recipe)
+        self.progress = Progress(**saved.notes["progress"]) if saved else Progress()
+        if not saved:
+            self.progress.fine_tuning = load_starting_weights(self.network, dataset.classes, plan.start)
+        if machine.leaders(self.progress.step) != self.progress.step:
+            raise UserError(f"{out}: differs between the machines; give all of them the same shared folder")
+        teacher = read_network(plan.teacher)[0].to(machine.device) if plan.teacher else None
+        self.objective = Objective(self.network, teacher)
+        self.objective.to(machine.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self.optimiser = Optimiser(self.objective, recipe, self.progress.fine_tuning)
         self.average = WeightAverage(self.network, recipe.average_ramp_steps)
         self.scaler = torch.amp.GradScaler(machine.device.type, enabled=machine.dtype == torch.float16)
-        self.progress = Progress()
-        if resuming:
-            self._resume()
-        elif (out / BEST).exists():
-            raise UserError(f"{out}: holds {BEST} but no run to resume; choose a new --out folder")
+        if saved:
+            self._resume(saved)
+
+        prepared = out / "prepared" / f"{self.identity['data']}-{recipe.size}"
+        samples = training_samples(dataset, prepared, recipe.size, lambda: open_detector("herd"))
+        self.steps_per_epoch = math.ceil(len(samples) / recipe.batch)
+        self.batches = Batches(samples, recipe, plan.seed, machine.rank, machine.ranks)
 
     def train(self) -> None:
         state, machine = self.progress, self.machine
         if state.validations == self.plan.recipe.validations:
             log.info("%s has already finished", self.out)
             return
+        machine.wait_for_all()  # so that no process takes the leader's first save for a run to resume
         if machine.leads:
             self._save()
-        model = self.objective.train()
+            pictures, targets = self.batches[0, True]
+            plot_batch(self.out / "batch.jpg", pictures.numpy(), targets, self.card.classes)
+        model: torch.nn.Module = self.objective.train()
         if machine.ranks > 1:
             model = torch.nn.parallel.DistributedDataParallel(model)
         loader = torch.utils.data.DataLoader(
@@ -175,6 +185,8 @@ class Run:
         if state.best_fitness is None or fitness >= state.best_fitness:
             state.best_fitness = fitness
             Checkpoint(network, self.card).save(self.out / BEST)
+            plot_curves(self.out / "pr_curves.png", pairs, self.card.classes)
+            plot_confusion(self.out / "confusion.png", pairs, self.card.classes, report["threshold"])
         return {key: report[key] for key in ("map50", "map50_95", "f1")} | {
             "count_error": report["count"]["error"]
         }
@@ -188,6 +200,8 @@ class Run:
         epoch = state.step / self.steps_per_epoch
         row = {"epoch": epoch, "step": state.step, "seconds": state.seconds, **losses, **scores}
         state.log.append({key: round(value, 5) for key, value in row.items() if value is not None})
+        if scores or self._done() == 1:
+            plot_log(self.out / "losses.png", state.log, LOSS_NAMES, SCORE_NAMES)
         results = "".join(f", {key} {percent(value)}" for key, value in scores.items() if value is not None)
         log.info(
             "epoch %.1f, %.0f%% done: loss %.3f%s", epoch, 100 * self._done(), sum(losses.values()), results
@@ -203,14 +217,16 @@ class Run:
         }
         Checkpoint(self.average.network, self.card, notes, extra).save(self.out / LAST)
         text = io.StringIO()
-        writer = csv.DictWriter(
-            text, ("epoch", "step", "seconds", *LOSS_NAMES, "map50", "map50_95", "f1", "count_error")
-        )
+        writer = csv.DictWriter(text, ("epoch", "step", "seconds", *LOSS_NAMES, *SCORE_NAMES))
         writer.writeheader()
         writer.writerows(self.progress.log)
         write_atomically(self.out / "log.csv", text.getvalue().encode())
 
-    def _resume(self) -> None:
+    def _saved_run(self) -> Checkpoint | None:
+        if not (self.out / LAST).exists():
+            if any((self.out / name).exists() for name in (BEST, "log.csv", MANIFEST)):
+                raise UserError(f"{self.out}: holds results but no run to resume; choose a new --out folder")
+            return None
         saved = Checkpoint.load(self.out / LAST)
         for key, before in saved.notes.get("identity", {"run": "another kind"}).items():
             if self.identity.get(key) != before:
@@ -218,7 +234,9 @@ class Run:
                     f"{self.out}: holds a run whose {key} is {before}, not {self.identity.get(key)}; "
                     "repeat its command to resume it, or choose a new --out folder"
                 )
+        return saved
 
+    def _resume(self, saved: Checkpoint) -> None:
         def tensors(prefix: str) -> dict[str, Tensor]:
             return {
                 name.removeprefix(prefix): t for name, t in saved.extra.items() if name.startswith(prefix)
@@ -229,6 +247,6 @@ class Run:
         self.optimiser.restore(tensors("optimiser/"))
         if saved.notes["scaler"]:
             self.scaler.load_state_dict(saved.notes["scaler"])
-        self.card, self.progress = saved.card, Progress(**saved.notes["progress"])
+        self.card = saved.card
         if self.machine.leads:
             log.info("resuming %s at step %d", self.out, self.progress.step)

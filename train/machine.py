@@ -30,6 +30,10 @@ class Machine:
     def autocast(self) -> torch.autocast:
         return torch.autocast(self.device.type, self.dtype, enabled=self.dtype != torch.float32)
 
+    def wait_for_all(self) -> None:
+        if self.ranks > 1:
+            distributed.barrier()
+
     def leaders(self, value: float) -> float:
         """The leading process's value, so that all take the same decisions."""
         if self.ranks == 1:

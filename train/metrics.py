@@ -88,7 +88,7 @@ def confusion_matrix(pairs: Sequence[Pair], classes: int, threshold: float) -> n
         found = everything[everything.scores >= threshold]
         matches = match_in_order(affinity(found, truth), 0.5)
         np.add.at(matrix, (np.append(truth.classes, classes)[matches], found.classes), 1)
-        np.add.at(matrix, (np.delete(truth.classes, matches[matches >= 0]), classes), 1)
+        np.add.at(matrix[:, classes], np.delete(truth.classes, matches[matches >= 0]), 1)
     return matrix
 
 

@@ -2,6 +2,7 @@
 
 import copy
 import math
+from typing import Any
 
 import numpy as np
 import torch
@@ -14,15 +15,16 @@ MAX_GRADIENT_NORM = 10.0
 
 
 class Optimiser:
-    def __init__(self, network: nn.Module, recipe: Recipe):
+    def __init__(self, network: nn.Module, recipe: Recipe, fine_tuning: bool):
         self._recipe = recipe
+        self._peak_rate = recipe.fine_tuning_rate if fine_tuning else recipe.learning_rate
         named = {name: weight for name, weight in network.named_parameters() if weight.requires_grad}
         self._weights = list(named.values())
         kernels = [weight for weight in self._weights if weight.ndim > 1]
         # Muon evens out a kernel's update over its directions, which suits the wide inner ones.
         wide = [w for w in kernels if recipe.optimiser == "muon" and min(w.shape[:2]) >= 16]
         self._matrices = {weight: _as_matrix(weight.detach()) for weight in wide}
-        groups = [
+        groups: list[dict[str, Any]] = [
             {"params": [w for w in kernels if w not in self._matrices], "weight_decay": recipe.weight_decay},
             {"params": [w for name, w in named.items() if w.ndim == 1 and not name.endswith("bias")]},
             {"params": [w for name, w in named.items() if w.ndim == 1 and name.endswith("bias")]},
@@ -46,7 +48,7 @@ class Optimiser:
     def step(self, progress: float, warmth: float, scaler: torch.amp.GradScaler) -> None:
         """`progress` runs from 0 to 1 over the run, and `warmth` over the warm-up."""
         recipe = self._recipe
-        rate = recipe.learning_rate * (1 - progress * (1 - recipe.final_rate_factor))
+        rate = self._peak_rate * (1 - progress * (1 - recipe.final_rate_factor))
         for part in self._parts:
             for group in part.param_groups:
                 group["lr"] = rate * warmth

@@ -3,6 +3,8 @@
 from dataclasses import dataclass, replace
 from typing import Literal
 
+_MIN_CROP = 160
+
 
 @dataclass(frozen=True)
 class Recipe:
@@ -18,6 +20,7 @@ class Recipe:
 
     optimiser: Literal["muon", "adamw", "sgd"] = "muon"
     learning_rate: float = 0.005
+    fine_tuning_rate: float = 0.001  # when the run starts from trained weights
     final_rate_factor: float = 0.01
     momentum: float = 0.937
     weight_decay: float = 0.05
@@ -42,6 +45,7 @@ _PAPERS = Recipe(
     crop=640,
     optimiser="sgd",
     learning_rate=0.01,
+    fine_tuning_rate=0.01,
     weight_decay=5e-4,
     warmup_epochs=3,
     mosaic=1.0,
@@ -59,3 +63,28 @@ RECIPES = {
     "ccs-paper": replace(_PAPERS, epochs=300, plain_last_share=10 / 300),
     "ema-paper": replace(_PAPERS, epochs=100, flip_vertical=0.5),
 }
+
+
+def adjusted(
+    name: str,
+    epochs: int | None,
+    timed: bool,
+    batch: int | None,
+    size: int | None,
+    crop: int | None,
+    learning_rate: float | None,
+) -> Recipe:
+    """The named recipe with a user's changes, and what follows from them."""
+    recipe = RECIPES[name]
+    size, batch = size or recipe.size, batch or recipe.batch
+    usual_crop = max(size * recipe.crop // recipe.size // 32 * 32, min(size, _MIN_CROP))
+    if learning_rate:
+        recipe = replace(recipe, learning_rate=learning_rate, fine_tuning_rate=learning_rate)
+    return replace(
+        recipe,
+        epochs=epochs or (None if timed else recipe.epochs),
+        batch=batch,
+        accumulate_to=batch if recipe.accumulate_to == recipe.batch else recipe.accumulate_to,
+        size=size,
+        crop=crop or usual_crop,
+    )

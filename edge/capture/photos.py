@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
+from datetime import datetime
 from pathlib import Path
 
 import numpy as np
@@ -44,11 +45,24 @@ def read_photo(path: Path) -> np.ndarray:
         return np.asarray(photo if photo.mode == "RGB" else photo.convert("RGB"))
 
 
-def photo_size(path: Path) -> tuple[int, int]:
-    """Upright width and height, from the header alone."""
+def photo_shape(path: Path) -> tuple[tuple[int, int], int]:
+    """Upright width and height, and the EXIF orientation, from the header alone."""
     with _opened(path) as photo:
-        sideways = photo.getexif().get(ExifTags.Base.Orientation) in _SIDEWAYS_ORIENTATIONS
-        return (photo.height, photo.width) if sideways else photo.size
+        orientation = photo.getexif().get(ExifTags.Base.Orientation, 1)
+        return (
+            photo.height,
+            photo.width,
+        ) if orientation in _SIDEWAYS_ORIENTATIONS else photo.size, orientation
+
+
+def time_taken(path: Path) -> float | None:
+    """Seconds on the camera's own clock, if the photo says."""
+    with _opened(path) as photo:
+        stamp = photo.getexif().get_ifd(ExifTags.IFD.Exif).get(ExifTags.Base.DateTimeOriginal)
+    try:
+        return (datetime.strptime(str(stamp)[:19], "%Y:%m:%d %H:%M:%S") - datetime.min).total_seconds()
+    except ValueError:
+        return None
 
 
 def write_photo(path: Path, image: np.ndarray) -> None:

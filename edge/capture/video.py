@@ -19,25 +19,24 @@ def read_video(path: Path, every: int = 1) -> Iterator[Frame]:
         raise UserError(f"{path}: the file is empty; copy it from the camera again")
     time = None
     try:
-        # The whitelist keeps a playlist in disguise from reaching the network.
-        with av.open(
-            str(path.absolute()), options={"protocol_whitelist": "file"}, metadata_errors="ignore"
-        ) as container:
+        with _open(path) as container:
             if not container.streams.video:
                 raise UserError(f"{path}: holds no video; check that this is the right file")
             stream = container.streams.video[0]
-            if max(stream.width, stream.height) > MAX_SIDE:
+            decoder = stream.codec_context
+            if max(decoder.width, decoder.height) > MAX_SIDE:
                 raise UserError(
-                    f"{path}: {stream.width}x{stream.height} is over the limit of {MAX_SIDE} pixels a side; scale it down"
+                    f"{path}: {decoder.width}x{decoder.height} is over the limit of {MAX_SIDE} pixels "
+                    "a side; scale it down"
                 )
-            stream.thread_type = "AUTO"
+            decoder.thread_type = "AUTO"
             rate, start = float(stream.guessed_rate or 25), None
             for index, frame in enumerate(container.decode(stream)):
-                stamp = index / rate if frame.pts is None else frame.time
+                stamp = index / rate if frame.time is None else frame.time
                 start = stamp if start is None else start
                 time = stamp - start
                 if index % every == 0:
-                    image = np.rot90(frame.to_ndarray(format="rgb24"), round(frame.rotation / 90))
+                    image = np.rot90(frame.to_ndarray(format="rgb24"), _quarter_turns(frame))
                     yield Frame(np.ascontiguousarray(image), str(path), time)
             if time is None:
                 raise UserError(f"{path}: no frame can be read; copy it from the camera again")
@@ -49,6 +48,30 @@ def read_video(path: Path, every: int = 1) -> Iterator[Frame]:
     except av.FFmpegError as error:
         fault = "damaged, or not a video" if time is None else f"damaged after {time:.1f} s"
         raise UserError(f"{path}: {fault} ({error.strerror}); copy it from the camera again") from None
+
+
+def frame_count(path: Path) -> int:
+    """From the header, so roughly; 0 if it does not say. Faults are left for `read_video` to report."""
+    try:
+        with _open(path) as container:
+            stream = container.streams.video[0]
+            return stream.frames or round(
+                (container.duration or 0) / av.time_base * (stream.guessed_rate or 25)
+            )
+    except (av.FFmpegError, IndexError):
+        return 0
+
+
+def _open(path: Path) -> av.container.InputContainer:
+    # The whitelist keeps a playlist in disguise from reaching the network.
+    return av.open(str(path.absolute()), options={"protocol_whitelist": "file"})
+
+
+def _quarter_turns(frame: av.VideoFrame) -> int:
+    try:
+        return round(frame.rotation / 90)
+    except ValueError:  # some editors write a matrix that is no rotation at all, which players ignore
+        return 0
 
 
 def _stated_duration(container: av.container.InputContainer) -> float:

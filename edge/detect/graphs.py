@@ -18,11 +18,23 @@ CARAFE_SITES = "carafe_sites"
 
 
 def load_graph(source: Path | bytes) -> onnx.ModelProto:
+    if isinstance(source, bytes):
+        return onnx.load_from_string(source)
     try:
-        return onnx.load_from_string(source) if isinstance(source, bytes) else onnx.load(source)
-    except (DecodeError, onnx.checker.ValidationError, ValueError):
+        model = onnx.load(source, load_external_data=False)
+        # onnx itself refuses a weights file with hard links, which is how uv installs a package.
+        for tensor in model.graph.initializer:
+            if place := {entry.key: entry.value for entry in tensor.external_data}:
+                with (source.parent / Path(place["location"]).name).open("rb") as weights:
+                    weights.seek(int(place["offset"]))
+                    tensor.raw_data = weights.read(int(place["length"]))
+                tensor.ClearField("external_data")
+                tensor.ClearField("data_location")
+                numpy_helper.to_array(tensor)  # raises if the file was cut short
+        return model
+    except (DecodeError, KeyError, ValueError, FileNotFoundError):
         raise UserError(
-            f"{source!s:.300}: damaged, or its weights are; copy or export the model again"
+            f"{source}: missing or damaged, or its weights are; copy or export the model again"
         ) from None
 
 
@@ -45,6 +57,10 @@ def replace_nodes(model: onnx.ModelProto, nodes: Iterable[onnx.NodeProto]) -> No
     for index in reversed(range(len(graph.initializer))):
         if graph.initializer[index].name not in needed:
             del graph.initializer[index]
+
+
+def has_carafe(model: onnx.ModelProto) -> bool:
+    return any(entry.key == CARAFE_SITES for entry in model.metadata_props)
 
 
 def with_carafe_nodes(model: onnx.ModelProto) -> onnx.ModelProto:

@@ -1,18 +1,86 @@
 """Chooses the fastest back end and precision that work on this machine."""
 
+import ctypes
+import logging
+import os
+from functools import cache, partial
 from pathlib import Path
 
+from edge.detect.backend import Backend
 from edge.detect.detector import Detector
+from edge.detect.gpu import GpuError
 from edge.detect.model import Model, Precision
 from edge.detect.onnx_runtime import OnnxRuntimeBackend
 
+log = logging.getLogger(__name__)
+
+GPU_PRECISIONS: tuple[Precision, ...] = ("int8", "fp16", "fp32")
+_GPU_SIGNS = (Path("/etc/nv_tegra_release"), Path("/dev/nvidiactl"))
+
 
 def load_detector(
-    model: Model, precision: Precision | None = None, state_dir: Path | None = None
+    model: Model, precision: Precision | None = None, state_dir: Path | None = None, cpu: bool = False
 ) -> Detector:
-    return Detector(model.card, cpu_backend(model, precision))
+    if cpu or not has_gpu():
+        return Detector(model.card, cpu_backend(model, precision))
+    backend: Backend
+    if trouble := gpu_trouble():
+        backend = cpu_backend(model, precision)
+        backend.fallbacks = (f"running on the CPU although there is a GPU, because {trouble}",)
+        log.warning("%s", backend.fallbacks[0])
+    else:
+        from edge.detect.gpu.backend import TensorRtBackend
+
+        on_cpu = cache(partial(cpu_backend, model, precision))
+        backend = TensorRtBackend(
+            model, model.precisions(GPU_PRECISIONS, precision), engine_folder(state_dir), on_cpu
+        )
+    return Detector(model.card, backend)
 
 
 def cpu_backend(model: Model, precision: Precision | None = None) -> OnnxRuntimeBackend:
     precision = model.precisions(("int8", "fp32"), precision)[0]  # a CPU only emulates FP16
     return OnnxRuntimeBackend(model.graph(precision, for_cpu=True), precision, model.path)
+
+
+def has_gpu() -> bool:
+    """Whether there should be one, even if it does not work."""
+    try:
+        return any(sign.exists() for sign in _GPU_SIGNS) or bool(ctypes.CDLL("libcuda.so.1"))
+    except OSError:
+        return False
+
+
+def gpu_trouble() -> str | None:
+    """Why TensorRT cannot run here, and the cure."""
+    if not has_gpu():
+        return "this machine has no NVIDIA GPU; engines are built on the device that will run them"
+    try:
+        from edge.detect.gpu.driver import first_gpu
+
+        first_gpu()
+    except ImportError:
+        return (
+            "cuda-bindings is not installed; install the extra `cuda12` (JetPack 6) or `cuda13` (JetPack 7)"
+        )
+    except GpuError as error:
+        return (
+            f"CUDA does not start ({error}); "
+            "check the driver, and that this user is in the groups video and render"
+        )
+    try:
+        import tensorrt
+    except (ImportError, OSError) as error:
+        return (
+            f"TensorRT does not load ({error}); "
+            "on a Jetson, make the virtual environment with --system-site-packages"
+        )
+    if tuple(map(int, tensorrt.__version__.split(".")[:2])) < (10, 3):
+        return f"TensorRT {tensorrt.__version__} is older than 10.3; upgrade to JetPack 6.1 or later"
+    return None
+
+
+def engine_folder(state_dir: Path | None = None) -> Path:
+    """Under the configured state directory, else systemd's, else the user's."""
+    users = Path(os.environ.get("XDG_STATE_HOME") or "~/.local/state").expanduser() / "livestock-edge"
+    return Path(state_dir or os.environ.get("STATE_DIRECTORY", "").partition(":")[0] or users) / "engines"

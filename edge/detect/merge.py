@@ -118,4 +118,4 @@ class _Sightings:
 
 
 def _within(boxes: np.ndarray, bounds: np.ndarray) -> np.ndarray:
-    return ((boxes[..., :2] >= bounds[..., :2]) & (boxes[..., 2:] <= bounds[..., 2:])).all(-1)
+    return np.asarray(((boxes[..., :2] >= bounds[..., :2]) & (boxes[..., 2:] <= bounds[..., 2:])).all(-1))

@@ -1,19 +1,20 @@
 """Finds a model by name or path, and reads its folder."""
 
+import hashlib
 import json
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, Field, ValidationError
 
 from edge.detect.card import ModelCard
 from edge.errors import UserError
-from edge.files import read_text
+from edge.files import read_text, write_atomically
 from edge.validation import first_problem
 
 FORMAT = 1
-MANIFEST = "model.json"
+MANIFEST, WEIGHTS = "model.json", "weights.safetensors"
 STARTERS = Path(__file__).parent / "starters"
 
 Precision = Literal["fp32", "fp16", "int8"]
@@ -23,8 +24,11 @@ FileName = Annotated[str, Field(pattern=r"^[\w-][\w.-]*$")]
 class Graph(BaseModel):
     file: FileName
     cpu_file: FileName | None = None  # the same calibration in the form that a CPU runs fastest
+    digest: Annotated[
+        str, Field(pattern="^[0-9a-f]{64}$")
+    ]  # SHA-256 of the graph with its weights; names its engines
     usable: bool = True  # false if it failed its accuracy check
-    check: dict[str, float | int | str | list[str]] = {}
+    check: dict[str, Any] = {}  # its figures, for people to read
 
 
 class Manifest(BaseModel):
@@ -56,6 +60,9 @@ class Model:
             f"{self.path}: {chosen or 'fp32'} {fault}; run {cure}, or choose from: {', '.join(usable)}"
         )
 
+    def save_manifest(self) -> None:
+        write_atomically(self.path / MANIFEST, self.manifest.model_dump_json(indent=1).encode() + b"\n")
+
     def graph(self, precision: Precision, for_cpu: bool = False) -> Path | bytes:
         if self.foreign_graph is not None:
             return self.foreign_graph
@@ -80,7 +87,13 @@ def open_model(name: str) -> Model:
         from edge.detect.ultralytics import adapt_ultralytics
 
         card, graph = adapt_ultralytics(path)
-        return Model(path, Manifest(card=card, graphs={"fp32": Graph(file="fp32.onnx")}), graph)
+        entry = Graph(file="fp32.onnx", digest=hashlib.sha256(graph).hexdigest())
+        return Model(path, Manifest(card=card, graphs={"fp32": entry}), graph)
+    if path.suffix.lower() in (".engine", ".plan", ".trt"):
+        raise UserError(
+            f"{path}: an engine works only where it was built; give its model folder or .onnx file, "
+            "and this device builds its own"
+        )
     if path.suffix == ".safetensors" or any(path.glob("*.safetensors")):
         raise UserError(
             f"{path}: a checkpoint, not a model; export it with `edge-export onnx {path} --out MODEL`"

@@ -16,8 +16,11 @@ _CPU_INFO = Path("/proc/cpuinfo")
 onnxruntime.disable_telemetry_events()
 
 
-def session_options(threads: int | None = None) -> onnxruntime.SessionOptions:
+def session_options(threads: int | None = None, as_written: bool = False) -> onnxruntime.SessionOptions:
+    """`as_written` fuses nothing, so that a graph meant for TensorRT is simulated, not rewritten."""
     options = onnxruntime.SessionOptions()
+    if as_written:
+        options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
     options.log_severity_level = 4  # failures come back as exceptions
     # The default counts the machine's cores, not those that this process may use.
     options.intra_op_num_threads = threads or (
@@ -70,5 +73,6 @@ class OnnxRuntimeBackend:
     def _failure(self, action: str, error: Exception) -> UserError:
         reason = " ".join(str(error).split())[-200:]
         return UserError(
-            f"{self._origin}: cannot {action} its {self.precision} graph ({reason}); copy or export the model again"
+            f"{self._origin}: cannot {action} its {self.precision} graph ({reason}); "
+            "copy or export the model again"
         )

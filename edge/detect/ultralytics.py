@@ -19,7 +19,9 @@ from edge.validation import first_problem
 
 _MAX_BYTES = 2**31  # the most that one ONNX file can hold
 _CURE = "export a YOLOv5, YOLOv8 or YOLO11 detector with Ultralytics' format=onnx"
-_CORNERS_FROM_CENTRE = np.float32([[1, 0, 1, 0], [0, 1, 0, 1], [-0.5, 0, 0.5, 0], [0, -0.5, 0, 0.5]])
+_CORNERS_FROM_CENTRE = np.array(
+    [[1, 0, 1, 0], [0, 1, 0, 1], [-0.5, 0, 0.5, 0], [0, -0.5, 0, 0.5]], np.float32
+)
 
 
 def adapt_ultralytics(path: Path) -> tuple[ModelCard, bytes]:
@@ -99,6 +101,7 @@ def _card(path: Path, metadata: dict[str, str], shape: list[int | None]) -> Mode
             input_width=shape[3] or width,
             input_height=shape[2] or height,
             input_multiple=None if shape[2] or shape[3] else _literal(metadata, "stride") or 32,
+            takes_batches=False,
             nms_iou=0.7,  # as its makers run it
         )
     except ValidationError as error:
@@ -117,7 +120,7 @@ def _feed_from_bytes(build: GraphBuilder, target: onnx.ValueInfoProto, batch: in
     pixels = build.add("Transpose", build.add("Cast", INPUT, to=TensorProto.FLOAT), perm=[0, 3, 1, 2])
     pixels = build.add("Div", pixels, np.float32(255))
     if batch and batch > 1:  # exported for a fixed batch
-        pixels = build.add("Tile", pixels, np.int64([batch, 1, 1, 1]))
+        pixels = build.add("Tile", pixels, np.array([batch, 1, 1, 1], np.int64))
     build.add("Cast", pixels, to=target.type.tensor_type.elem_type, output=target.name)
 
 

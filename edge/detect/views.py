@@ -94,7 +94,7 @@ def _tiles(source: np.ndarray, picture_size: tuple[int, int], shape: InputShape,
     return [
         View(
             padded(source[y1:y2, x1:x2], *input_size),
-            np.float32([x1, y1, x2, y2]) * np.tile(scale, 2),
+            np.array([x1, y1, x2, y2], np.float32) * np.tile(scale, 2),
             scale,
             level,
         )

@@ -36,7 +36,8 @@ class Livestock:
         self.names = list(dict.fromkeys(name for name in classes if meaning_of(name, aliases).species))
         if not self.names:
             raise UserError(
-                f"{model}: none of its classes ({', '.join(classes[:8])}{', ...' * (len(classes) > 8)}) is livestock; "
+                f"{model}: none of its classes "
+                f"({', '.join(classes[:8])}{', ...' * (len(classes) > 8)}) is livestock; "
                 "choose another model, or say what a class is with --class NAME=cattle"
             )
 

@@ -11,7 +11,9 @@ _COLOURS = ((255, 196, 0), (0, 220, 255), (255, 80, 200), (120, 255, 80), (255, 
 _FONT = cv2.FONT_HERSHEY_SIMPLEX
 
 
-def marked(image: np.ndarray, found: Detections, classes: Sequence[str], caption: str = "") -> np.ndarray:
+def marked(
+    image: np.ndarray, found: Detections, classes: Sequence[str], caption: str = "", scores: bool = True
+) -> np.ndarray:
     canvas = image.copy()
     unit = max(*image.shape[:2], 800) / 1600
     rows = zip(
@@ -21,7 +23,8 @@ def marked(image: np.ndarray, found: Detections, classes: Sequence[str], caption
         colour = _COLOURS[kind % len(_COLOURS)]
         cv2.rectangle(canvas, (x1, y1), (x2, y2), colour, max(round(min(2.5 * unit, (x2 - x1) / 12)), 1))
         # In a crowd of small animals, labels would hide what they name.
-        if _text_size(text := f"{classes[kind]} {score:.2f}", 0.6 * unit)[0] <= x2 - x1:
+        text = f"{classes[kind]} {score:.2f}" if scores else classes[kind]
+        if _text_size(text, 0.6 * unit)[0] <= x2 - x1:
             _label(canvas, text, (x1, y1), 0.6 * unit, (0, 0, 0), colour)
     if caption:
         _label(canvas, caption, (0, image.shape[0]), 1.1 * unit, (255, 255, 255), (20, 20, 20))

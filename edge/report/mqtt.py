@@ -47,7 +47,8 @@ class Broker:
         except (ValueError, KeyError):
             pass
         raise ValueError(
-            "write the broker as mqtt://host:1883 or mqtts://user:password@host, with / ? # in a password as %2F %3F %23"
+            "write the broker as mqtt://host:1883 or mqtts://user:password@host, "
+            "with / ? # in a password as %2F %3F %23"
         )
 
     def __str__(self) -> str:
@@ -104,7 +105,8 @@ class MqttPublisher:
         self._client.loop_stop()
         if not delivered:
             raise UserError(
-                f"the broker at {self._broker} {self._trouble or 'does not answer'}, so the last counts were not "
+                f"the broker at {self._broker} {self._trouble or 'does not answer'}, "
+                "so the last counts were not "
                 "delivered; check its address and that it is running"
             )
 

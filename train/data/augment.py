@@ -1,5 +1,6 @@
 """Training pictures: mosaics of scaled, turned and recoloured crops."""
 
+import logging
 import math
 from collections.abc import Sequence
 from functools import lru_cache
@@ -8,11 +9,13 @@ import cv2
 import numpy as np
 
 from edge.boxes import centres, clipped, share_inside, sizes
-from edge.capture.photos import read_photo
 from edge.detect.views import PADDING_GREY, resized
 from edge.detections import Detections
+from edge.errors import UserError
 from train.data.dataset import Sample
 from train.recipes import Recipe
+
+log = logging.getLogger(__name__)
 
 CACHE_BYTES = 4e9
 MIN_VISIBLE_SHARE = 0.15
@@ -39,11 +42,17 @@ class Augmenter:
         truths = []
         for x1, y1, x2, y2 in windows:
             truth = self._fill(rng, canvas[y1:y2, x1:x2])
-            truths.append(Detections.certain(truth.boxes + np.float32([x1, y1, x1, y1]), truth.classes))
+            truths.append(
+                Detections.certain(truth.boxes + np.array([x1, y1, x1, y1], np.float32), truth.classes)
+            )
         return self._recoloured(rng, canvas), Detections.joined(truths)
 
-    def _load(self, index: int) -> np.ndarray:
-        image = read_photo(self._samples[index].image)
+    def _load(self, index: int) -> np.ndarray | None:
+        try:
+            image = self._samples[index].read()
+        except UserError as error:  # one damaged picture must not end a long run
+            log.warning("left out %s", error)
+            return None
         shrink = self._recipe.size * self._recipe.scales[1] / max(image.shape)
         if shrink >= 1:
             return image
@@ -53,7 +62,8 @@ class Augmenter:
         """Draws a random picture into `window`, and gives the animals that show."""
         recipe = self._recipe
         index = min(int(np.searchsorted(self._cumulative_chances, rng.random())), len(self._samples) - 1)
-        image = self._cached(index)
+        if (image := self._cached(index)) is None:
+            return Detections.certain(np.zeros((0, 4), np.float32), np.zeros(0, int))
         truth = self._samples[index].truth(image.shape[1], image.shape[0])
         turned = rng.random() < recipe.quarter_turn
         flips = rng.random(2) < (0.5, 0.5 if turned else recipe.flip_vertical)

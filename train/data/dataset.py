@@ -7,6 +7,8 @@ from pathlib import Path
 import numpy as np
 
 from edge.boxes import sizes
+from edge.capture.photos import read_photo
+from edge.detect.views import PADDING_GREY
 from edge.detections import Detections
 from edge.species import meaning_of
 
@@ -18,6 +20,21 @@ class Sample:
     classes: np.ndarray
     split: str | None = None  # train, val or test, where the source says
     origin: int = 0  # which of several merged sets it came from
+    scene: str | None = None  # scores are also given for each
+    ignored: np.ndarray = field(
+        default_factory=lambda: np.zeros((0, 4))
+    )  # crowds without labels of their own
+
+    def read(self) -> np.ndarray:
+        """The picture with its ignored regions painted out, so that they neither teach nor score."""
+        image = read_photo(self.image)
+        if not len(self.ignored):
+            return image
+        hidden = np.zeros(image.shape[:2], bool)
+        for boxes, value in ((self.ignored, True), (self.boxes, False)):
+            for x1, y1, x2, y2 in (boxes * np.tile(image.shape[1::-1], 2)).round().astype(int):
+                hidden[y1:y2, x1:x2] = value
+        return np.where(hidden[..., None], np.uint8(PADDING_GREY), image)
 
     @property
     def points(self) -> np.ndarray:
@@ -33,7 +50,8 @@ class Dataset:
     classes: list[str]
     samples: list[Sample]
     problems: list[str] = field(default_factory=list)  # each names a file and a place in it
-    unlabelled: int = 0  # pictures without a label file, taken as backgrounds
+    without_label_file: int = 0  # pictures taken as backgrounds, as YOLO sets intend
+    not_labelled: int = 0  # pictures left out, since other formats keep a file for every finished one
 
     def split(self, name: str) -> list[Sample]:
         return [sample for sample in self.samples if sample.split == name]
@@ -68,5 +86,6 @@ def merge(datasets: Sequence[Dataset], renames: Mapping[str, str] | None = None)
                 replace(sample, boxes=sample.boxes[kept], classes=classes[kept], origin=origin)
             )
         merged.problems += dataset.problems
-        merged.unlabelled += dataset.unlabelled
+        merged.without_label_file += dataset.without_label_file
+        merged.not_labelled += dataset.not_labelled
     return merged

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from train.networks.attention import CA, CBAM, ECA, EMA, SE
-from train.networks.blocks import C2f, C3, SPPF, AttentionFactory, Bottleneck, Conv
+from train.networks.blocks import C3, SPPF, AttentionFactory, Bottleneck, C2f, Conv
 from train.networks.carafe import Carafe
 from train.networks.heads import AnchorFreeHead, AnchorHead
 from train.networks.presets import Architecture

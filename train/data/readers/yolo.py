@@ -1,5 +1,6 @@
 """The YOLO layout: `data.yaml`, pictures, and a text file of labels for each."""
 
+import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
@@ -12,29 +13,57 @@ from edge.capture.photos import PHOTO_SUFFIXES
 from edge.errors import UserError
 from edge.files import files_under, read_text
 from train.data.dataset import Dataset
-from train.data.labels import MAX_LABEL_MEGABYTES, SPLIT_NAMES, Labels, number, split_of
+from train.data.readers.labels import MAX_LABEL_MEGABYTES, SPLIT_NAMES, Labels, Reading, number
+
+_YAML = (".yaml", ".yml")
 
 
 def read_yolo(description: Path) -> Dataset:
     settings = _read_settings(description)
     names = _class_names(description, settings)
     dataset = Dataset(list(dict.fromkeys(names)), [])
+    reading = Reading(description.parent, dataset=dataset)
     for key, entries in settings.items():
         if key in SPLIT_NAMES and entries:
             for entry in entries if isinstance(entries, list) else [entries]:
                 for image in _pictures(description, str(settings.get("path") or "."), key, str(entry)):
-                    _read_labels(dataset, names, image, SPLIT_NAMES[key])
-    if not dataset.samples:
+                    with reading.noting_problems():
+                        read_yolo_labels(dataset, names, image, label_path(image), SPLIT_NAMES[key])
+    if not dataset.samples and not dataset.problems:
         raise UserError(f"{description}: names no pictures; set `train` and `val` to their folders")
     return dataset
 
 
-def read_yolo_folder(folder: Path, names: Sequence[str]) -> Dataset:
-    """Pictures with no `data.yaml`, as LabelImg leaves them. Without label files they are backgrounds."""
-    dataset = Dataset(list(dict.fromkeys(names)), [])
-    for image in files_under(folder, PHOTO_SUFFIXES):
-        _read_labels(dataset, names, image, split_of(image, folder))
-    return dataset
+def description_in(path: Path) -> Path | None:
+    """The YAML file itself, or the one at the top of a folder."""
+    if path.is_file():
+        return path if path.suffix.lower() in _YAML else None
+    found = sorted(
+        file for file in path.iterdir() if file.suffix.lower() in _YAML and not file.name.startswith(".")
+    )
+    usual = [file for file in found if file.stem.lower() in ("data", "dataset")] or found
+    if len(usual) > 1:
+        raise UserError(f"{path}: holds several YAML files; give the one that describes the dataset")
+    return usual[0] if usual else None
+
+
+def is_yolo(text: str) -> bool:
+    return bool(re.match(r"\s*\d+( +[\d.]+){4}", text))
+
+
+def class_list(root: Path, files: Sequence[Path]) -> list[str]:
+    """The names for labels that come with no `data.yaml`, as LabelImg and Darknet leave them."""
+    lists = [path for path in files if path.name.lower() in ("classes.txt", "labels.txt")] + sorted(
+        root.glob("*.names")
+    )
+    options = {tuple(filter(None, map(str.strip, read_text(path, 1).splitlines()))) for path in lists}
+    if len(options) != 1:
+        fault = "its class lists differ" if options else "nothing names the classes of its YOLO labels"
+        raise UserError(
+            f"{root}: {fault}; "
+            "give each folder that has a data.yaml or classes.txt as a source of its own, or add one"
+        )
+    return list(options.pop())
 
 
 def write_labels(image: Path, boxes: np.ndarray, classes: np.ndarray) -> None:
@@ -110,10 +139,12 @@ def _pictures(description: Path, root: str, key: str, entry: str) -> Iterator[Pa
             yield source.parent / line.strip().replace("\\", "/")
 
 
-def _read_labels(dataset: Dataset, names: Sequence[str], image: Path, split: str | None) -> None:
-    labels, path = Labels(dataset, image), label_path(image)
+def read_yolo_labels(
+    dataset: Dataset, names: Sequence[str], image: Path, path: Path, split: str | None
+) -> None:
+    labels = Labels(dataset, image)
     if not path.exists():
-        dataset.unlabelled += 1
+        dataset.without_label_file += 1
         return labels.finish(split)
     for line_number, line in enumerate(read_text(path, MAX_LABEL_MEGABYTES).splitlines(), 1):
         fields = (

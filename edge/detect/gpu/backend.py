@@ -1,0 +1,79 @@
+"""Runs each picture on the best engine that this device can build for its shape."""
+
+import logging
+import threading
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+import numpy as np
+
+from edge.detect.backend import Backend
+from edge.detect.gpu import GpuError
+from edge.detect.gpu.driver import first_gpu
+from edge.detect.gpu.engines import CachedEngine
+from edge.detect.gpu.runner import EngineRunner
+from edge.detect.model import Model, Precision
+from edge.detect.shapes import EngineShape, shape_for
+from edge.detections import Detections
+from edge.errors import UserError
+
+log = logging.getLogger(__name__)
+
+
+class TensorRtBackend:
+    """Engines are built when a shape is first needed, so a barn camera never waits for the one for tiles."""
+
+    def __init__(
+        self,
+        model: Model,
+        precisions: Sequence[Precision],
+        folder: Path,
+        on_cpu: Callable[[], Backend] | None,
+    ):
+        """`on_cpu` makes the last resort. Without it, having no engine is an error."""
+        first_gpu()
+        self._model, self._precisions, self._folder, self._on_cpu = model, precisions, folder, on_cpu
+        self._runners: dict[EngineShape, EngineRunner | Backend] = {}
+        self._in_use: set[tuple[str, str]] = set()
+        self._lock = threading.Lock()
+        self.name, self.precision = "tensorrt", "pending"
+        self.fallbacks: Sequence[str] = ()
+
+    def run(self, pictures: Sequence[np.ndarray], min_score: float) -> list[Detections]:
+        shape = shape_for(self._model.card, pictures)
+        with self._lock:
+            if shape not in self._runners:
+                self._prepare(shape)
+            try:
+                return self._runners[shape].run(pictures, min_score)
+            except GpuError as error:  # CUDA errors stick to the process
+                raise UserError(
+                    f"{self._model.path}: the GPU failed ({error}); start the program again"
+                ) from None
+
+    def _prepare(self, shape: EngineShape) -> None:
+        for precision in self._precisions:
+            runner, record = CachedEngine(self._folder, self._model, precision, shape).load()
+            for form, failure in record.failures.items():
+                self._announce(f"{precision} with {form} failed for {shape}: {failure}")
+            if runner:
+                for fallback in runner.fallbacks:
+                    self._announce(fallback)
+                log.info("%s: %s engine with %s, for %s", self._model.path, precision, record.form, shape)
+                return self._use(shape, runner, "tensorrt", precision)
+        cure = "`edge-export engine` tries again"
+        if self._on_cpu is None:
+            raise UserError(f"{self._model.path}: no engine works for {shape}; {cure}")
+        self._announce(f"running on the CPU, because no engine works for {shape}; {cure}")
+        backend = self._on_cpu()
+        return self._use(shape, backend, backend.name, backend.precision)
+
+    def _use(self, shape: EngineShape, runner: EngineRunner | Backend, name: str, precision: str) -> None:
+        self._runners[shape] = runner
+        self._in_use.add((name, precision))
+        self.name, self.precision = ("+".join(sorted(set(side))) for side in zip(*self._in_use, strict=True))
+
+    def _announce(self, fallback: str) -> None:
+        if fallback not in self.fallbacks:
+            log.warning("%s", fallback)
+            self.fallbacks = (*self.fallbacks, fallback)

@@ -1,0 +1,185 @@
+"""The device's cache of engines: finds one, or has the candidates built and keeps the fastest."""
+
+import fcntl
+import hashlib
+import json
+import logging
+import shlex
+import shutil
+import signal
+import subprocess
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import tensorrt as trt
+from pydantic import BaseModel, ValidationError
+
+from edge.detect.gpu import GpuError
+from edge.detect.gpu.driver import first_gpu
+from edge.detect.gpu.kernels import SOURCES
+from edge.detect.gpu.runner import EngineRunner
+from edge.detect.gpu.trial import checked_runner
+from edge.detect.graphs import has_carafe, load_graph
+from edge.detect.model import Model, Precision
+from edge.detect.reference import reference_of
+from edge.detect.shapes import EngineShape
+from edge.errors import UserError
+from edge.files import write_atomically
+
+log = logging.getLogger(__name__)
+
+BUILD_LIMIT_S = 3600
+PLUGIN, STANDARD = "plugin", "standard operators"
+
+
+class Environment(BaseModel):
+    """An engine works only where all of this is as it was at its build."""
+
+    gpu: str
+    tensorrt: str
+    plugin: str
+
+    @classmethod
+    def here(cls) -> "Environment":
+        gpu = first_gpu()
+        plugin = _digest((SOURCES / "carafe.cu").read_bytes() + (SOURCES / "plugin.py").read_bytes())
+        return cls(gpu=f"{gpu.name} ({gpu.architecture})", tensorrt=trt.__version__, plugin=plugin[:8])
+
+    def change_to(self, new: "Environment") -> str:
+        labels = {"tensorrt": "TensorRT ", "gpu": "", "plugin": "plugin version "}
+        changed = [key for key in labels if getattr(self, key) != getattr(new, key)]
+        before, now = (
+            " and ".join(labels[key] + getattr(side, key) for key in changed) for side in (self, new)
+        )
+        return f"was built with {before}, but this device has {now}"
+
+
+class Record(BaseModel):
+    """Stands beside the engine, which stays a plain TensorRT file."""
+
+    environment: Environment
+    milliseconds: dict[str, float] = {}  # of each candidate that passed
+    failures: dict[str, str] = {}
+    engine_sha256: str | None = None
+    # A build that was killed, as for lack of memory, says nothing about the next one.
+    settled: bool = True
+
+    @property
+    def form(self) -> str | None:
+        return min(self.milliseconds, key=self.milliseconds.__getitem__, default=None)
+
+
+class CachedEngine:
+    """The engine for one graph of a model, at one shape."""
+
+    def __init__(self, folder: Path, model: Model, precision: Precision, shape: EngineShape):
+        self._folder, self._model, self._precision, self._shape = folder, model, precision, shape
+        name = f"{model.manifest.graphs[precision].digest[:16]}-{precision}-{shape}"
+        self.file, self._record_file = folder / f"{name}.engine", folder / f"{name}.json"
+        self._environment = Environment.here()
+
+    def load(self, retry: bool = False) -> tuple[EngineRunner | None, Record]:
+        """Failures are remembered, so that a restart does not repeat a long build. `retry` forgets them."""
+        with self._alone():
+            record = self._read_record()
+            if record and record.environment != self._environment:
+                reason = record.environment.change_to(self._environment)
+            elif record is None or (record.failures and retry) or not (record.settled or record.form):
+                reason = "is not built yet"
+            else:
+                try:
+                    return self._runner(record), record
+                except GpuError as error:
+                    reason = f"is unusable ({error})"
+            record = self._build(reason)
+            try:
+                return self._runner(record), record
+            except GpuError as error:
+                return None, Record(environment=self._environment, failures={str(record.form): str(error)})
+
+    @contextmanager
+    def _alone(self) -> Iterator[None]:
+        """Two builds at once would spoil each other's timings, and could exhaust the memory."""
+        self._folder.mkdir(parents=True, exist_ok=True)
+        with (self._folder / ".lock").open("a") as lock:
+            fcntl.flock(lock, fcntl.LOCK_EX)
+            yield
+
+    def _read_record(self) -> Record | None:
+        try:
+            return Record.model_validate_json(self._record_file.read_bytes())
+        except (FileNotFoundError, ValidationError):
+            return None
+
+    def _runner(self, record: Record) -> EngineRunner | None:
+        if record.form is None:
+            return None
+        engine = self.file.read_bytes() if self.file.exists() else b""
+        if _digest(engine) != record.engine_sha256:  # TensorRT may crash on a damaged engine
+            raise GpuError("its file is missing or damaged")
+        return checked_runner(
+            engine, record.form == PLUGIN, reference_of(self._model, self._precision, self._shape)
+        )
+
+    def _build(self, reason: str) -> Record:
+        graph = self._model.graph(self._precision)
+        subject = f"{self._model.path}: the {self._precision} engine for {self._shape} {reason}"
+        if isinstance(graph, Path) and not graph.is_file():
+            raise UserError(
+                f"{subject}, and {graph.name} is missing; copy the whole model folder again, "
+                f"then run `edge-export engine {shlex.quote(str(self._model.path))}`"
+            )
+        log.warning("%s; building it now, which can take several minutes", subject)
+        scratch = self._folder / ".building"
+        shutil.rmtree(scratch, ignore_errors=True)  # what a power cut left
+        scratch.mkdir()
+        record = Record(environment=self._environment)
+        try:
+            for form in (PLUGIN, STANDARD) if has_carafe(load_graph(graph)) else (STANDARD,):
+                self._try(form, scratch, record)
+            if record.form:
+                engine = (scratch / record.form).read_bytes()
+                record.engine_sha256 = _digest(engine)
+                write_atomically(self.file, engine)
+            write_atomically(self._record_file, record.model_dump_json(indent=1).encode())
+        finally:
+            shutil.rmtree(scratch)
+        return record
+
+    def _try(self, form: str, scratch: Path, record: Record) -> None:
+        job = {
+            "model": str(self._model.path.absolute()),
+            "precision": self._precision,
+            "shape": self._shape,
+            "plugin": form == PLUGIN,
+            "engine_file": str(scratch.absolute() / form),
+            "timing_file": str(
+                self._folder.absolute()
+                / f"{_digest(self._environment.model_dump_json().encode())[:16]}.timings"
+            ),
+        }
+        job_file = scratch.absolute() / "job.json"
+        job_file.write_text(json.dumps(job))
+        command = [sys.executable, "-m", "edge.detect.gpu.trial", str(job_file)]
+        try:
+            # In the scratch folder, so that no file of the user's is imported in place of a module.
+            process = subprocess.run(command, cwd=scratch, capture_output=True, timeout=BUILD_LIMIT_S)
+        except subprocess.TimeoutExpired:
+            record.failures[form] = f"the build took over {BUILD_LIMIT_S // 60} minutes"
+            return
+        if (code := process.returncode) != 0:
+            last_words = process.stderr.decode(errors="replace").strip().rpartition("\n")[2][:300]
+            ending = signal.Signals(-code).name if code < 0 else f"status {code}"
+            record.failures[form] = f"the build ended with {ending}" + (last_words and f": {last_words}")
+            record.settled &= -code not in (signal.SIGKILL, signal.SIGTERM, signal.SIGINT)
+        elif "failure" in (outcome := json.loads(job_file.read_text())):
+            record.failures[form] = outcome["failure"]
+        else:
+            record.milliseconds[form] = round(1000 * outcome["seconds"], 3)
+            log.info("%s with %s: %.2f ms", self._precision, form, record.milliseconds[form])
+
+
+def _digest(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()

@@ -1,0 +1,80 @@
+"""Builds, checks and times one candidate engine. A process of its own, since TensorRT can abort."""
+
+import json
+import sys
+import time
+from pathlib import Path
+from statistics import median
+
+from edge.detect.gpu import GpuError
+from edge.detect.gpu.builder import build_engine
+from edge.detect.gpu.driver import first_gpu
+from edge.detect.gpu.kernels import CarafeKernels
+from edge.detect.gpu.plugin import register_plugin
+from edge.detect.gpu.runner import EngineRunner
+from edge.detect.gpu.static_graph import graph_for_engine
+from edge.detect.graphs import CARAFE, attribute, load_graph
+from edge.detect.model import Model, Precision, open_model
+from edge.detect.reference import Reference, reference_of
+from edge.detect.shapes import EngineShape
+
+TIMING_S = 1.5
+MIN_TIMED_RUNS = 3
+
+
+def checked_runner(engine: bytes, plugin: bool, reference: Reference) -> EngineRunner:
+    """The engine, once its detections match the reference. Replay is dropped if only it spoils them."""
+    if plugin:
+        register_plugin()
+    runner = EngineRunner(engine)
+    if not (fault := reference.fault_of(runner.run, runner.batch)):
+        return runner
+    del runner
+    runner = EngineRunner(engine, replay=False)
+    if reference.fault_of(runner.run, runner.batch):
+        raise GpuError(f"its detections differ from the model's reference: {fault}")
+    runner.fallbacks.append(f"plain enqueue, not CUDA graph replay, because with it {fault}")
+    return runner
+
+
+def trial(
+    model: Model, precision: Precision, shape: EngineShape, plugin: bool, engine_file: Path, timing_file: Path
+) -> float:
+    """Gives the engine's seconds a run."""
+    first_gpu().use()
+    graph = graph_for_engine(load_graph(model.graph(precision)), shape, plugin)
+    if plugin:
+        register_plugin()
+        for kernel in {attribute(node, "kernel") for node in graph.graph.node if node.op_type == CARAFE}:
+            CarafeKernels(kernel)  # inside TensorRT, the reason for a failure would be lost
+    engine = build_engine(graph, timing_file)
+    reference = reference_of(model, precision, shape)
+    runner = checked_runner(engine, plugin, reference)
+    engine_file.write_bytes(engine)
+
+    times: list[float] = []
+    while len(times) < MIN_TIMED_RUNS or sum(times) < TIMING_S:
+        started = time.perf_counter()
+        runner.run([reference.picture] * runner.batch, model.card.score_threshold)
+        times.append(time.perf_counter() - started)
+    return median(times[len(times) // 2 :])  # a Jetson raises its clocks only under load
+
+
+def _main(job_file: Path) -> None:
+    job = json.loads(job_file.read_text())
+    try:
+        seconds = trial(
+            open_model(job["model"]),
+            job["precision"],
+            EngineShape(*job["shape"]),
+            job["plugin"],
+            Path(job["engine_file"]),
+            Path(job["timing_file"]),
+        )
+        job_file.write_text(json.dumps({"seconds": seconds}))
+    except GpuError as error:
+        job_file.write_text(json.dumps({"failure": str(error)}))
+
+
+if __name__ == "__main__":
+    _main(Path(sys.argv[1]))

@@ -1,0 +1,137 @@
+"""What a model must find in a known picture. An engine is used only if it finds the same."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from pydantic import BaseModel, TypeAdapter, ValidationError
+
+from edge.boxes import iou
+from edge.capture.photos import read_photo, write_photo
+from edge.detect.card import ModelCard
+from edge.detect.model import Model, Precision
+from edge.detect.onnx_runtime import OnnxRuntimeBackend, session_options
+from edge.detect.shapes import EngineShape, engine_shapes
+from edge.detections import Detections
+from edge.errors import UserError
+from edge.files import read_text
+
+PICTURE, OUTPUTS = "reference.png", "reference.json"
+SUREST_ROWS = 100  # whatever their scores, so that a model that sees nothing in the picture is checked too
+# The mean difference in log odds, and the mean IoU. INT8 rounds differently on every machine.
+TOLERANCES = {"fp32": (0.05, 0.97), "fp16": (0.1, 0.95), "int8": (0.4, 0.85)}
+
+Run = Callable[[Sequence[np.ndarray], float], list[Detections]]
+
+
+class Outputs(BaseModel):
+    """The surest rows before suppression, best first."""
+
+    total_rows: int
+    rows: list[int]
+    scores: list[float]
+    classes: list[int]
+    boxes: list[tuple[float, float, float, float]]
+
+    @classmethod
+    def of(cls, run: Run, picture: np.ndarray) -> "Outputs":
+        everything = run([picture], 0)[0]
+        rows = np.argsort(-everything.scores, kind="stable")[:SUREST_ROWS]
+        surest = everything[rows]
+        return cls(
+            total_rows=len(everything),
+            rows=rows.tolist(),
+            scores=surest.scores.astype(float).round(7).tolist(),
+            classes=surest.classes.tolist(),
+            boxes=surest.boxes.astype(float).round(2).tolist(),
+        )
+
+
+_Stored = TypeAdapter(dict[Precision, dict[int, Outputs]])  # by precision and height
+
+
+@dataclass(frozen=True)
+class Reference:
+    picture: np.ndarray
+    outputs: Outputs
+    precision: Precision
+
+    def fault_of(self, run: Run, batch: int = 1) -> str | None:
+        """How the back end's findings differ, if they do. Other pictures fill the middle of a batch."""
+        pictures = [self.picture if slot in (0, batch - 1) else self.picture[::-1] for slot in range(batch)]
+        found = run(pictures, 0)
+        return self._fault(found[0]) or self._fault(found[-1])
+
+    def _fault(self, found: Detections) -> str | None:
+        wanted = self.outputs
+        max_difference, min_iou = TOLERANCES[self.precision]
+        if len(found) != wanted.total_rows:
+            return f"it gives {len(found)} rows, not {wanted.total_rows}"
+        odds, wanted_odds = log_odds(found.scores), log_odds(np.array(wanted.scores))
+        if not (difference := np.abs(odds[wanted.rows] - wanted_odds).mean()) <= max_difference:
+            return f"its scores are off by {difference:.2f} in log odds (limit {max_difference})"
+        if (
+            invented := (np.delete(odds, wanted.rows) > wanted_odds[-1] + 5 * max_difference).sum()
+        ) > SUREST_ROWS / 10:
+            return f"it finds {invented} things that are not there"
+        # A graph that sorts its rows may give near ties in another order, so any of these rows will do.
+        same = found[np.array(wanted.rows)]
+        sure = np.array(wanted.scores) >= 0.5
+        boxes = np.array(wanted.boxes)
+        overlaps = iou(boxes[:, None], same.boxes) * (
+            (same.classes == np.array(wanted.classes)[:, None]) | ~sure[:, None]
+        )
+        real = iou(boxes, boxes) > 0  # such a graph also pads its rows with empty boxes
+        if real.any() and not (overlap := overlaps.max(1)[real].mean()) >= min_iou:
+            return f"its boxes or classes differ (mean IoU {overlap:.2f}, limit {min_iou})"
+        return None
+
+
+def log_odds(scores: np.ndarray) -> np.ndarray:
+    scores = np.clip(scores, 1e-5, 1 - 1e-3)
+    return np.log(scores / (1 - scores))
+
+
+def reference_picture(card: ModelCard) -> np.ndarray:
+    """Simulated, so that a model folder gives away none of its owner's pictures."""
+    from edge.sim.farm import Farm
+
+    size = card.input_width, card.input_height
+    return Farm(cattle=12, sheep=12, seed=1, size=size, pixels_per_metre=card.input_width / 28).observe()[0]
+
+
+def reference_of(model: Model, precision: Precision, shape: EngineShape) -> Reference:
+    if model.foreign_graph is not None:  # a lone file has none stored
+        picture = reference_picture(model.card)[: shape.height]
+        return Reference(picture, Outputs.of(exact_backend(model, precision).run, picture), precision)
+    stored = _read_outputs(model.path / OUTPUTS).get(precision, {})
+    if shape.height not in stored:
+        raise UserError(
+            f"{model.path / OUTPUTS}: has nothing for {precision}; copy or export the model again"
+        )
+    return Reference(read_photo(model.path / PICTURE)[: shape.height], stored[shape.height], precision)
+
+
+def write_reference(model: Model) -> None:
+    picture = reference_picture(model.card)
+    write_photo(model.path / PICTURE, picture)
+    heights = sorted({shape.height for shape in engine_shapes(model.card).values()})
+    backends = {precision: exact_backend(model, precision) for precision in model.manifest.graphs}
+    stored = {
+        precision: {height: Outputs.of(backend.run, picture[:height]) for height in heights}
+        for precision, backend in backends.items()
+    }
+    (model.path / OUTPUTS).write_bytes(_Stored.dump_json(stored))
+
+
+def exact_backend(model: Model, precision: Precision) -> OnnxRuntimeBackend:
+    """Runs the graph that TensorRT gets, node by node as it is written."""
+    return OnnxRuntimeBackend(model.graph(precision), precision, model.path, session_options(as_written=True))
+
+
+def _read_outputs(path: Path) -> dict[Precision, dict[int, Outputs]]:
+    try:
+        return _Stored.validate_json(read_text(path, max_megabytes=1))
+    except ValidationError:
+        raise UserError(f"{path}: damaged; copy or export the model again") from None

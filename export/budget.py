@@ -1,0 +1,52 @@
+"""How much accuracy a faster precision may cost, and how much it does."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from edge.boxes import iou, match_in_order
+from edge.detect.reference import log_odds
+from edge.detections import Detections
+
+# Within this many log odds of the threshold, chance decides whether an animal is counted.
+DOUBT = 0.5
+
+
+@dataclass(frozen=True)
+class Budget:
+    map50: float = 0.01
+    count: float = 0.01
+
+    def fault(
+        self, map50_loss: float, count_change: float, animals: float, measure: str = "mAP50"
+    ) -> str | None:
+        """`count_change` is in animals, of which one is always allowed: counts are whole numbers."""
+        if map50_loss > self.map50 + 1e-9:
+            return f"loses {100 * map50_loss:.1f} points of {measure} (budget {100 * self.map50:g})"
+        if abs(count_change) > max(self.count * animals, 1):
+            return (
+                f"changes the count by {count_change:+.0f} of {animals:.0f} animals (budget {self.count:.1%})"
+            )
+        return None
+
+
+def smooth_count(pictures: Sequence[Detections], threshold: float) -> float:
+    """The total, averaged over thresholds near the real one. That shows a drift, and less of the luck."""
+    return float(sum(((_margins(found, threshold) / DOUBT + 1) / 2).clip(0, 1).sum() for found in pictures))
+
+
+def disagreement(first: Sequence[Detections], second: Sequence[Detections], threshold: float) -> float:
+    """Stands in for lost mAP50 where there are no labels: the share of either side's sure animals that
+    the other does not find even with doubt, at IoU 0.5 and in the same class."""
+    sure_animals = unmatched = 0
+    for ours, theirs in (*zip(first, second, strict=True), *zip(second, first, strict=True)):
+        sure, offered = ours[_margins(ours, threshold) > DOUBT], theirs[_margins(theirs, threshold) > -DOUBT]
+        overlaps = iou(sure.boxes[:, None], offered.boxes) * (sure.classes[:, None] == offered.classes)
+        sure_animals += len(sure)
+        unmatched += int((match_in_order(overlaps, 0.5) < 0).sum())
+    return max(unmatched - 2, 0) / max(sure_animals, 1)  # one animal may differ, which both sides see
+
+
+def _margins(found: Detections, threshold: float) -> np.ndarray:
+    return log_odds(found.scores) - log_odds(np.array(threshold))

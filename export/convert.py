@@ -1,0 +1,43 @@
+"""`edge-export onnx`: a checkpoint or a foreign ONNX file to a model folder."""
+
+import shutil
+from pathlib import Path
+
+import onnx
+
+from edge.detect.graphs import load_graph, with_carafe_nodes
+from edge.detect.model import WEIGHTS, Model, model_path, open_model
+from export.folder import FolderWriter, model_folder
+
+
+def export_onnx(source: str, out: Path) -> Model:
+    path = model_path(source)
+    if path.suffix.lower() == ".onnx":
+        model = open_model(source)
+        with model_folder(out, model.card) as folder:
+            copy_float_graphs(model, float_graph(model), folder)
+    else:
+        from export.trace import trace
+        from train.checkpoint import Checkpoint
+
+        checkpoint = Checkpoint.load(path)
+        with model_folder(out, checkpoint.card) as folder:
+            Checkpoint(checkpoint.network, checkpoint.card).save(folder.path / WEIGHTS, folded=True)
+            folder.add_float_graphs(trace(checkpoint.network))
+    return open_model(str(out.absolute()))
+
+
+def float_graph(model: Model) -> onnx.ModelProto:
+    """Simplified FP32 with one node for each CARAFE, which is what every other graph is made from."""
+    graph = load_graph(model.graph("fp32"))
+    if model.foreign_graph is None:
+        return with_carafe_nodes(graph)
+    from export.simplify import simplified
+
+    return simplified(graph)
+
+
+def copy_float_graphs(model: Model, graph: onnx.ModelProto, folder: FolderWriter) -> None:
+    if (model.path / WEIGHTS).is_file():
+        shutil.copyfile(model.path / WEIGHTS, folder.path / WEIGHTS)
+    folder.add_float_graphs(graph)

@@ -1,0 +1,143 @@
+import json
+import logging
+import shutil
+import socket
+import subprocess
+import time
+from dataclasses import dataclass
+from importlib import import_module
+from importlib.util import find_spec
+from pathlib import Path
+
+import pytest
+
+from edge.capture.photos import write_photo
+from edge.sim.broker import LOOPBACK, embedded_broker, free_port
+from edge.sim.farm import Farm
+
+ROOT = Path(__file__).parents[1]
+SMALL = 192  # an input size at which a whole export takes seconds
+
+# A Jetson runs `pytest -m gpu` on the base install.
+collect_ignore = [] if find_spec("torch") else ["export", "train"]
+
+
+@dataclass
+class Outcome:
+    code: int
+    out: str
+    err: str
+
+    @property
+    def lines(self):
+        return [json.loads(line) for line in self.out.splitlines()]
+
+
+@pytest.fixture
+def cli(capsys, caplog):
+    """Runs a command in this process, so that an exception that would be a traceback fails the test."""
+
+    def run(command, *arguments, code=0):
+        package = {"edge-herd": "edge", "edge-export": "export", "edge-train": "train"}[command]
+        caplog.clear()
+        with caplog.at_level(logging.INFO):
+            actual = import_module(f"{package}.cli").main([str(argument) for argument in arguments])
+        out, err = capsys.readouterr()
+        outcome = Outcome(actual, out, "".join(f"{message}\n" for message in caplog.messages) + err)
+        assert actual == code, outcome
+        return outcome
+
+    return run
+
+
+@pytest.fixture(autouse=True)
+def own_state_folder(tmp_path_factory, monkeypatch):
+    monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path_factory.getbasetemp() / "state"))
+
+
+@pytest.fixture
+def real_data():
+    if not (path := ROOT.parent / "shared/data").is_dir():
+        pytest.skip("needs the real data in ../shared/data")
+    return path
+
+
+class Mosquitto:
+    def __init__(self, folder):
+        self.port, self._settings = free_port(), folder / "mosquitto.conf"
+        self._settings.write_text(f"listener {self.port} {LOOPBACK}\nallow_anonymous true\n")
+
+    def start(self):
+        self._process = subprocess.Popen(
+            [mosquitto_program(), "-c", self._settings], stderr=subprocess.DEVNULL
+        )
+        for _ in range(200):
+            with socket.socket() as probe:
+                if probe.connect_ex((LOOPBACK, self.port)) == 0:
+                    return
+            time.sleep(0.05)
+        raise TimeoutError("Mosquitto did not start")
+
+    def stop(self):
+        self._process.kill()
+        self._process.wait()
+
+
+def mosquitto_program():
+    return shutil.which("mosquitto") or shutil.which("mosquitto", path="/usr/sbin")
+
+
+@pytest.fixture
+def mosquitto(tmp_path):
+    if not mosquitto_program():
+        pytest.skip("needs Mosquitto")
+    (broker := Mosquitto(tmp_path)).start()
+    yield broker
+    broker.stop()
+
+
+@pytest.fixture
+def broker_port(request):
+    """Mosquitto where it is installed, else the demo's broker."""
+    if mosquitto_program():
+        yield request.getfixturevalue("mosquitto").port
+    else:
+        with embedded_broker() as port:
+            yield port
+
+
+def small_farm(seed):
+    return Farm(5, 5, seed=seed, size=(SMALL, 160), pixels_per_metre=14)
+
+
+@pytest.fixture(scope="session")
+def farm_data(tmp_path_factory):
+    """A labelled YOLO set of small simulated pictures."""
+    from train.data.readers.yolo import write_description, write_labels
+
+    folder = tmp_path_factory.mktemp("farm")
+    for seed in range(64):
+        picture, truth = small_farm(seed).observe()
+        write_photo(path := folder / "images" / ("train" if seed < 48 else "val") / f"{seed}x.png", picture)
+        write_labels(path, truth.boxes / (SMALL, 160, SMALL, 160), truth.classes)
+    write_description(folder, ("cattle", "sheep"), ("train", "val"))
+    return folder
+
+
+@pytest.fixture(scope="session")
+def small_model(tmp_path_factory, farm_data):
+    """The herd starter at a small input size, exported and calibrated. Tests must not change it."""
+    from edge.detect.model import model_path
+    from export.cli import main
+    from train.checkpoint import Checkpoint
+
+    folder = tmp_path_factory.mktemp("small")
+    checkpoint = Checkpoint.load(model_path("herd"))
+    checkpoint.card = checkpoint.card.model_copy(update={"input_width": SMALL, "input_height": SMALL})
+    checkpoint.save(folder / "best.safetensors")
+    model = str(folder / "model")
+    assert main(["onnx", str(folder), "--out", model]) == 0
+    assert (
+        main(["calibrate", model, "--images", str(farm_data / "images/train"), "--count-budget", "0.03"]) == 0
+    )
+    return Path(model)

@@ -1,0 +1,137 @@
+import shutil
+from dataclasses import replace
+
+import numpy as np
+import onnx
+import pytest
+import torch
+
+from edge.capture.photos import write_photo
+from edge.detect.backend import INPUT
+from edge.detect.card import ModelCard
+from edge.detect.model import model_path, open_model
+from edge.detect.onnx_runtime import cpu_session
+from edge.detect.reference import exact_backend, reference_of
+from edge.detect.shapes import engine_shapes
+from edge.detections import Detections
+from export.carafe import with_standard_operators
+from export.trace import trace
+from train.checkpoint import Checkpoint
+from train.networks.network import Network, network_input
+from train.networks.presets import preset
+
+# Between them these hold every block, attention, position and head.
+PRESETS = [
+    "ccs-yolov8n",
+    "yolov8n",
+    "yolov5n-ema",
+    "yolov5n-ema1",
+    "yolov5n-ema3",
+    "yolov5n-se",
+    "yolov5n-ca",
+    "yolov5n-eca",
+]
+
+
+def lively(network):
+    """An untrained network's signal dies away, and then any export would match."""
+    for module in network.modules():
+        if isinstance(module, torch.nn.BatchNorm2d):
+            module.momentum = 1
+    with torch.no_grad():
+        network.train()(torch.rand(4, 3, 128, 128))
+    return network.eval()
+
+
+@pytest.mark.parametrize("name", PRESETS)
+def test_onnx_matches_pytorch_at_other_sizes_and_batches(name):
+    torch.manual_seed(0)
+    network = lively(Network(preset(name), 3))
+    pictures = torch.randint(256, (2, 96, 160, 3), dtype=torch.uint8)
+    boxes, scores = cpu_session(with_standard_operators(trace(network)).SerializeToString()).run(
+        None, {INPUT: pictures.numpy()}
+    )
+    with torch.no_grad():
+        wanted_boxes, wanted_scores = network.head.decode(network(network_input(pictures)))
+    assert np.abs(boxes[0] - boxes[1]).max() > 1
+    np.testing.assert_allclose(boxes, wanted_boxes, atol=0.05, rtol=1e-3)
+    np.testing.assert_allclose(scores, wanted_scores, rtol=2e-3)
+
+
+def test_yolov3_exports_and_counts(cli, tmp_path):
+    network = lively(Network(replace(preset("yolov3-ema"), width=32), 1))
+    Checkpoint(
+        network, ModelCard(network="yolov3-ema", classes=("cow",), input_width=64, input_height=64)
+    ).save(tmp_path / "run/best.safetensors")
+    cli("edge-export", "onnx", tmp_path / "run", "--out", tmp_path / "model")
+    assert (
+        cli(
+            "edge-herd",
+            "count",
+            tmp_path / "model/reference.png",
+            "--model",
+            tmp_path / "model",
+            "--json",
+            "--threshold",
+            0.001,
+        ).lines[0]["total"]
+        > 0
+    )
+
+
+def test_a_folder_is_portable_and_its_graphs_share_their_weights(small_model, tmp_path):
+    moved = shutil.copytree(small_model, tmp_path / "moved")
+    for name in ("fp32", "fp16", "int8"):
+        assert (moved / f"{name}.onnx").stat().st_size < 10**6
+        onnx.checker.check_model(moved / f"{name}.onnx", full_check=True)
+    ours, original = (Checkpoint.load(path).network.state_dict() for path in (moved, model_path("herd")))
+    torch.testing.assert_close(ours, original)
+
+
+@pytest.mark.parametrize("precision", ["fp32", "fp16", "int8"])
+def test_the_shipped_starter_matches_its_reference(precision):
+    model = open_model("herd")
+    assert (
+        reference_of(model, precision, engine_shapes(model.card)["wide"]).fault_of(
+            exact_backend(model, precision).run
+        )
+        is None
+    )
+
+
+@pytest.mark.parametrize(
+    ("spoil", "words"),
+    [
+        (lambda rows: Detections(rows.boxes, rows.scores * 0, rows.classes), "scores are off"),
+        (lambda rows: Detections(rows.boxes, rows.scores * 0.7, rows.classes), "scores are off"),
+        (lambda rows: Detections(rows.boxes + 3, rows.scores, rows.classes), "boxes or classes"),
+        (lambda rows: Detections(rows.boxes * np.nan, rows.scores, rows.classes), "boxes or classes"),
+        (lambda rows: Detections(rows.boxes, rows.scores, 1 - rows.classes), "boxes or classes"),
+        (
+            lambda rows: Detections(
+                rows.boxes, np.where(rows.scores < 1e-3, 0.99, rows.scores), rows.classes
+            ),
+            "not there",
+        ),
+        (lambda rows: rows[np.arange(300)], "300 rows"),
+    ],
+)
+def test_the_reference_catches_a_broken_engine(spoil, words):
+    model = open_model("herd")
+    reference, run = (
+        reference_of(model, "int8", engine_shapes(model.card)["wide"]),
+        exact_backend(model, "int8").run,
+    )
+    assert words in reference.fault_of(lambda pictures, score: [spoil(rows) for rows in run(pictures, score)])
+
+
+def test_exporting_again_drops_the_old_int8_and_never_takes_a_foreign_folder(cli, small_model, tmp_path):
+    model = shutil.copytree(small_model, tmp_path / "model")
+    (model / "notes.txt").write_text("mine")
+    cli("edge-export", "onnx", small_model, "--out", model)
+    assert list(open_model(str(model)).manifest.graphs) == ["fp32", "fp16"]
+    assert not list(model.glob("int8*"))
+    assert (model / "notes.txt").read_text() == "mine"
+    write_photo(tmp_path / "photos/a.png", np.zeros((9, 9, 3), np.uint8))
+    assert "not empty" in cli("edge-export", "onnx", small_model, "--out", tmp_path / "photos", code=1).err
+    assert "starter" in cli("edge-export", "calibrate", "herd", "--images", tmp_path / "photos", code=1).err

@@ -1,0 +1,51 @@
+import os
+import shutil
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from tests.conftest import ROOT
+
+STANDIN = Path(__file__).parent / "standin"
+
+
+def nvidia_packages(name):
+    if not (path := ROOT / "build/nvidia" / name).is_dir():
+        pytest.skip("needs `make nvidia`")
+    return path
+
+
+def compile_library(target, *arguments):
+    if not shutil.which("g++"):
+        pytest.skip("needs g++")
+    subprocess.run(
+        ["g++", "-shared", "-fPIC", f"-Wl,-soname,{target.name}", *arguments, "-o", target], check=True
+    )
+
+
+def environment(modules, libraries=()):
+    return os.environ | {
+        "PYTHONPATH": ":".join(map(str, [*modules, ROOT])),
+        "LD_LIBRARY_PATH": ":".join(map(str, libraries)),
+    }
+
+
+@pytest.fixture(scope="session")
+def standin_gpu(tmp_path_factory):
+    """Gives the environment of a process that has NVIDIA's CUDA bindings and NVRTC, on a stand-in driver."""
+    folder = tmp_path_factory.mktemp("driver")
+    compile_library(
+        folder / "libcuda.so.1",
+        "-O2",
+        "-std=c++17",
+        "-DKERNEL=5",
+        f"-I{ROOT}/edge/detect/gpu",
+        STANDIN / "libcuda.cpp",
+    )
+
+    def with_bindings(cuda="cuda-13", tensorrt=STANDIN):
+        packages = nvidia_packages(cuda)
+        return environment([tensorrt, packages], [folder, *packages.glob("nvidia/*/lib")])
+
+    return with_bindings

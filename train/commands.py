@@ -1,0 +1,151 @@
+"""The handlers of `edge-train`. Each imports what it needs, so `--help` is instant."""
+
+import json
+import logging
+from argparse import Namespace
+from collections import Counter
+from typing import TYPE_CHECKING
+
+from edge.console import table
+
+if TYPE_CHECKING:
+    from train.data.dataset import Dataset
+    from train.plan import Plan
+
+log = logging.getLogger(__name__)
+
+
+def frames(options: Namespace) -> int:
+    from train.data.frames import extract_frames
+
+    fates, whole = extract_frames(options.paths, options.out, options.every)
+    print(f"{options.out}: {_listed(fates)}")
+    return 0 if whole else 1
+
+
+def label(options: Namespace) -> int:
+    from train.labelling import label_pictures, open_detector
+
+    detector = open_detector(options.model)
+    if options.threshold:
+        detector = detector.with_threshold(options.threshold)
+    counts, all_read = label_pictures(options.paths, detector, options.classes)
+    print(_listed(counts))
+    log.info("these are a model's guesses: correct them in LabelMe, then run `edge-train import`")
+    return 0 if all_read else 1
+
+
+def import_(options: Namespace) -> None:
+    from train.data.importing import ImportOptions, import_dataset
+    from train.labelling import open_detector
+
+    settings = ImportOptions(
+        dict(options.rename),
+        options.split,
+        options.keep_split,
+        not options.ignore_flights,
+        options.tile,
+        options.seed,
+    )
+    box_source = open_detector(options.boxes_from) if options.boxes_from else None
+    print(import_dataset(options.sources, options.out, settings, box_source))
+
+
+def simulate(options: Namespace) -> None:
+    from train.data.simulated import write_simulated
+
+    write_simulated(options.out, options.pictures)
+    print(f"{options.out}: {options.pictures} pictures")
+
+
+def fit(options: Namespace) -> None:
+    from train.checkpoint import BEST
+    from train.fit import Run
+    from train.machine import training_machine
+
+    plan, dataset = _plan(options, options.model), _training_data(options)
+    with training_machine(plan.mixed_precision) as machine:
+        Run(plan, dataset, options.out, machine).train()
+        if machine.leads:
+            print(options.out / BEST)
+            log.info("next: edge-export onnx %s --out MODEL", options.out)
+
+
+def compare(options: Namespace) -> None:
+    from train.compare import compare, comparison_table
+    from train.machine import training_machine
+
+    names = list(dict.fromkeys(name.lower() for entry in options.models for name in entry.split(",") if name))
+    plan, dataset = _plan(options, names[0]), _training_data(options)
+    with training_machine(plan.mixed_precision) as machine:
+        rows = compare(names, options.seeds, plan, dataset, options.out, machine)
+        if machine.leads:
+            print(json.dumps(rows) if options.json else comparison_table(rows))
+
+
+def evaluate(options: Namespace) -> None:
+    from train.evaluate import report_text
+    from train.scoring import score_model
+
+    report = score_model(
+        options.model,
+        options.data,
+        options.split,
+        options.precision,
+        options.threshold,
+        not options.keep_threshold,
+    )
+    print(json.dumps(report) if options.json else report_text(report))
+
+
+def models(options: Namespace) -> None:
+    from train.catalogue import describe_preset
+    from train.networks.presets import PRESETS
+
+    rows = [describe_preset(name, options.classes) for name in PRESETS]
+    cells = ((row["name"], f"{row['parameters']:,}", f"{row['gflops']:.2f}") for row in rows)
+    print(json.dumps(rows) if options.json else table(("preset", "parameters", "GFLOPs"), cells))
+
+
+def explain(options: Namespace) -> None:
+    from edge.capture.sources import media_files
+    from edge.detect.model import model_path
+    from train.checkpoint import Checkpoint
+    from train.explain import explain
+
+    files = [file for path in options.paths for file in media_files(path, videos=False)]
+    for path in explain(Checkpoint.load(model_path(options.model)), files, options.class_name, options.out):
+        print(path)
+
+
+def _plan(options: Namespace, model: str) -> "Plan":
+    from train.networks.presets import preset
+    from train.plan import Plan
+    from train.recipes import adjusted
+
+    preset(model)  # a typo should not wait for the data to be read
+    recipe = adjusted(
+        options.recipe,
+        options.epochs,
+        bool(options.minutes),
+        options.batch,
+        options.size,
+        options.crop,
+        options.lr,
+    )
+    return Plan(
+        model.lower(), recipe, options.seed, options.minutes, options.start, options.teacher, not options.fp32
+    )
+
+
+def _training_data(options: Namespace) -> "Dataset":
+    from train.data.preparing import with_splits
+    from train.data.sources import read_sources, warn_of_problems
+
+    dataset = with_splits(read_sources(options.data))
+    warn_of_problems(dataset)
+    return dataset
+
+
+def _listed(counts: Counter[str]) -> str:
+    return ", ".join(f"{count} {name}" for name, count in counts.items()) or "nothing"

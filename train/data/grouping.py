@@ -1,0 +1,169 @@
+"""Finds the pictures that must stay on one side of a split: one flight's frames, and near-duplicates."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from itertools import pairwise
+from statistics import median
+
+import cv2
+import numpy as np
+
+from edge.boxes import iou
+from edge.capture.photos import read_photo, time_taken
+from edge.console import progress
+from edge.errors import UserError
+from train.data.dataset import Dataset, Sample
+from train.data.likeness import SAME_PICTURE_LEVELS, largest_changes, thumbnail
+
+SAME_FLIGHT_GAP_S = 300
+ALIKE_CORRELATION = 0.85
+SAME_SCENE_COLOURS = 0.7  # the share of two colour histograms that overlaps
+_NEIGHBOURS = 5
+_MAX_FRAME_GAP = 50_000
+_FOOTAGE_WORD = re.compile(r"(?<![a-z])(frame|flight|video|vid|clip|seq|dji|mp4|mov|avi|uav)", re.IGNORECASE)
+_ROBOFLOW_ENDING = re.compile(r"(_[a-z]+)?\.rf\.[0-9a-f]+$", re.IGNORECASE)
+_VISDRONE_NAME = re.compile(r"(\d{7})_\d{5}_d_\d{7}")
+_LAST_NUMBER = re.compile(r"(.*?)(\d+)(\D*)")
+
+Links = Iterator[tuple[int, int]]
+
+
+@dataclass(frozen=True)
+class Glance:
+    size: tuple[int, int]
+    thumbnail: np.ndarray
+    taken: float | None
+
+
+def glance_at(dataset: Dataset) -> list[Glance]:
+    """One for each sample. A picture that cannot be read moves from the samples to the problems."""
+
+    def glance(sample: Sample) -> Glance | str:
+        try:
+            image = read_photo(sample.image)
+            return Glance((image.shape[1], image.shape[0]), thumbnail(image), time_taken(sample.image))
+        except UserError as error:
+            return str(error)
+
+    with ThreadPoolExecutor(4) as pool:
+        results = list(progress(pool.map(glance, dataset.samples), "looking", total=len(dataset.samples)))
+    dataset.problems += [result for result in results if isinstance(result, str)]
+    dataset.samples = [
+        sample for sample, result in zip(dataset.samples, results, strict=True) if isinstance(result, Glance)
+    ]
+    if not dataset.samples:
+        raise UserError(dataset.problems[-1])
+    return [result for result in results if isinstance(result, Glance)]
+
+
+def groups_of(samples: Sequence[Sample], glances: Sequence[Glance], flights: bool = True) -> list[list[int]]:
+    leaders = list(range(len(samples)))
+
+    def leader(index: int) -> int:
+        while leaders[index] != index:
+            leaders[index] = index = leaders[leaders[index]]
+        return index
+
+    links = [*_near_duplicates(samples, glances), *_augmented_copies(samples)]
+    if flights:
+        links += [*_named_series(samples, glances), *_taken_together(glances)]
+    for first, second in links:
+        leaders[leader(first)] = leader(second)
+    groups = defaultdict(list)
+    for index in range(len(samples)):
+        groups[leader(index)].append(index)
+    return list(groups.values())
+
+
+def _near_duplicates(samples: Sequence[Sample], glances: Sequence[Glance]) -> Links:
+    """The same view with the same animals in it. A fixed camera's other days are not duplicates."""
+    thumbnails = np.array([glance.thumbnail for glance in glances])
+    ours = _patterns(thumbnails)
+    for mirrored in (False, True):
+        others = thumbnails[:, :, ::-1] if mirrored else thumbnails
+        theirs = _patterns(others)
+        for start in range(0, len(ours), 256):
+            for first, row in enumerate(ours[start : start + 256] @ theirs.T, start):
+                row[first] = -1
+                alike = np.flatnonzero(row > ALIKE_CORRELATION)
+                for second in alike[np.argsort(-row[alike])[:_NEIGHBOURS]].tolist():
+                    same = largest_changes(others[[second]], thumbnails[first])[0] <= 2 * SAME_PICTURE_LEVELS
+                    if same or (not mirrored and _same_animals(samples[first], samples[second])):
+                        yield first, second
+
+
+def _patterns(thumbnails: np.ndarray) -> np.ndarray:
+    """Unit vectors of the detail, without the sky-above-grass that all pasture photos share."""
+    greys = [cv2.resize(each.mean(2, dtype=np.float32), (24, 24)) for each in thumbnails]
+    details = np.array([(grey - cv2.GaussianBlur(grey, (0, 0), 3)).ravel() for grey in greys])
+    details[:, 0] += 1e-3  # two flat pictures are alike
+    return details / np.linalg.norm(details, axis=1, keepdims=True)
+
+
+def _same_animals(first: Sample, second: Sample) -> bool:
+    if not len(first.boxes) or not len(second.boxes):
+        return False
+    grown = (sample.boxes + np.outer(sample.points, (-0.01, -0.01, 0.01, 0.01)) for sample in (first, second))
+    overlaps = iou(next(grown)[:, None], next(grown))
+    return bool((overlaps.max(1) > 0.5).sum() > max(overlaps.shape) / 2)
+
+
+def _augmented_copies(samples: Sequence[Sample]) -> Links:
+    """Roboflow exports turned and recoloured copies under the original's name."""
+    firsts: dict[tuple[int, str], int] = {}
+    for index, sample in enumerate(samples):
+        if _ROBOFLOW_ENDING.search(sample.image.stem):
+            yield (
+                firsts.setdefault((sample.origin, _ROBOFLOW_ENDING.sub("", sample.image.stem)), index),
+                index,
+            )
+
+
+def _named_series(samples: Sequence[Sample], glances: Sequence[Glance]) -> Links:
+    """Names that differ only in their last number, if their words or looks say that they are footage."""
+    series = defaultdict(list)
+    for index, sample in enumerate(samples):
+        stem = _ROBOFLOW_ENDING.sub("", sample.image.stem)
+        folder = sample.image.parent.name
+        folder = "" if sample.split and folder.lower().startswith((sample.split, "images")) else folder
+        if named := _VISDRONE_NAME.fullmatch(stem):
+            series[sample.origin, f"flight {named[1]}"].append((0, index))
+        elif named := _LAST_NUMBER.fullmatch(stem):
+            series[sample.origin, f"{folder}/{named[1]}#{named[3]}"].append((int(named[2]), index))
+    for (_, name), members in series.items():
+        steps = list(pairwise(index for _, index in sorted(members)))
+        numbers = {index: number for number, index in members}
+        if steps and (
+            _FOOTAGE_WORD.search(name) or _looks_like_footage([(glances[a], glances[b]) for a, b in steps])
+        ):
+            for first, second in steps:
+                before, after = glances[first].taken, glances[second].taken
+                apart = before is not None and after is not None and abs(after - before) > SAME_FLIGHT_GAP_S
+                # A source that splits a fixed camera's pictures by the dates in their names knows best.
+                dated = numbers[second] - numbers[first] > _MAX_FRAME_GAP
+                if not apart and not (dated and samples[first].split != samples[second].split):
+                    yield first, second
+
+
+def _looks_like_footage(steps: Sequence[tuple[Glance, Glance]]) -> bool:
+    def colours(glance: Glance) -> np.ndarray:
+        counts = cv2.calcHist([glance.thumbnail], [0, 1, 2], None, [6] * 3, [0, 256] * 3)
+        return counts / counts.sum()
+
+    overlaps = (
+        np.minimum(colours(first), colours(second)).sum() * (first.size == second.size)
+        for first, second in steps
+    )
+    return bool(median(overlaps) > SAME_SCENE_COLOURS)
+
+
+def _taken_together(glances: Sequence[Glance]) -> Links:
+    stamps = sorted(
+        (sorted(glance.size), glance.taken, index) for index, glance in enumerate(glances) if glance.taken
+    )
+    for (size, before, first), (other_size, after, second) in pairwise(stamps):
+        if size == other_size and after - before <= SAME_FLIGHT_GAP_S:
+            yield first, second

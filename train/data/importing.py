@@ -1,0 +1,152 @@
+"""`edge-train import`: labels in any format to a checked, split dataset."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from edge.boxes import sizes
+from edge.console import progress, table
+from edge.detect.detector import Detector
+from edge.errors import UserError
+from edge.files import staged_folder
+from edge.species import meaning_of
+from train.data.dataset import Dataset, find_class
+from train.data.grouping import Glance, glance_at, groups_of
+from train.data.readers.yolo import write_description
+from train.data.sources import read_sources
+from train.data.splitting import SPLITS, split_samples
+from train.data.writing import SampleWriter
+
+
+@dataclass(frozen=True)
+class ImportOptions:
+    renames: Mapping[str, str]
+    shares: Sequence[float] | None = None
+    keep_split: bool = False
+    flights: bool = True
+    tile_size: int = 640
+    seed: int = 0
+
+
+def import_dataset(
+    sources: Sequence[Path], out: Path, options: ImportOptions, box_source: Detector | None = None
+) -> str:
+    """Gives the report, which is also saved in the dataset."""
+    for source in sources:
+        if out.resolve().is_relative_to(source.resolve()):
+            raise UserError(
+                f"{out}: lies inside {source}, which is never changed; choose a folder outside it"
+            )
+    with staged_folder(out) as folder:
+        dataset = read_sources(sources, options.renames)
+        glances = glance_at(dataset)
+        if not any(len(sample.classes) for sample in dataset.samples):
+            reason = dataset.problems[0] if dataset.problems else f"{sources[0]}: holds no labels"
+            raise UserError(
+                f"{reason}; nothing is left to import (`edge-train label` makes labels to correct)"
+            )
+        notes = _split(dataset, glances, options)
+        writer = SampleWriter(folder, options.tile_size, box_source)
+        for sample in progress(dataset.samples, "writing"):
+            writer.write(sample)
+        if writer.cut_pictures:
+            notes.append(f"{writer.cut_pictures} large training pictures were cut into {writer.tiles} tiles")
+        if writer.boxed_points:
+            notes.append(f"{writer.boxed_points} training points now have model-labelled boxes")
+        write_description(folder, dataset.classes, [split for split in SPLITS if dataset.split(split)])
+        report = _report(dataset, glances, notes)
+        (folder / "report.txt").write_text(report + "\n", "utf-8", "replace")
+    return report
+
+
+def _split(dataset: Dataset, glances: Sequence[Glance], options: ImportOptions) -> list[str]:
+    before = dataset.samples
+    groups = groups_of(before, glances, options.flights)
+    if options.keep_split:
+        if not all(sample.split for sample in before):
+            raise UserError("--keep-split: some pictures are in no split; leave the option out")
+        leaks = sum(len({before[index].split for index in group}) > 1 for group in groups)
+        return (
+            [f"{leaks} flights or sets of near-duplicates lie on several sides, so scores will flatter"]
+            if leaks
+            else []
+        )
+    dataset.samples = split_samples(before, groups, options.shares, options.seed)
+    notes = [f"{len(groups)} flights, sets of near-duplicates or lone pictures; each is on one side only"]
+    if moved := sum(
+        old.split not in (None, new.split) for old, new in zip(before, dataset.samples, strict=True)
+    ):
+        notes.append(f"{moved} pictures changed side; --keep-split keeps the source's own split")
+    if not dataset.split("val"):
+        notes.append(
+            "nothing can be held out for validation; "
+            "add another flight, or accept flattering scores with --ignore-flights"
+        )
+    return notes
+
+
+def _report(dataset: Dataset, glances: Sequence[Glance], notes: Sequence[str]) -> str:
+    samples, splits = dataset.samples, [split for split in SPLITS if dataset.split(split)]
+    classes = np.concatenate([sample.classes for sample in samples])
+    sides = np.concatenate([[sample.split] * len(sample.classes) for sample in samples])
+    lengths = np.concatenate(
+        [
+            sizes(sample.truth(*glance.size).boxes).max(1)
+            for sample, glance in zip(samples, glances, strict=True)
+        ]
+    )
+    rows: list[Sequence[object]] = [
+        ("pictures", *(len(dataset.split(split)) for split in splits), None, None)
+    ]
+    notes = list(notes)
+    for kind, name in enumerate(dataset.classes):
+        own = lengths[classes == kind]
+        spread = (
+            " / ".join(f"{length:.0f}" for length in np.percentile(own[own > 0], (5, 50, 95)))
+            if own.any()
+            else None
+        )
+        rows.append(
+            (
+                name,
+                *(((classes == kind) & (sides == split)).sum() for split in splits),
+                (own == 0).sum(),
+                spread,
+            )
+        )
+        if (twin := find_class(name, dataset.classes[:kind])) is not None:
+            notes.append(
+                f"{name} and {dataset.classes[twin]} seem to be one class; "
+                f"join them with --rename {name}={dataset.classes[twin]}"
+            )
+    if unknown := [name for name in dataset.classes if meaning_of(name) == meaning_of("")]:
+        notes.append(
+            f"not counted as livestock: {', '.join(unknown[:20])}; "
+            "if one is, use --rename NAME=sheep or the like"
+        )
+    counts = {
+        "have no label file, and are backgrounds": dataset.without_label_file,
+        "have no labels in their file, and are backgrounds": sum(
+            not len(sample.classes) for sample in samples
+        )
+        - dataset.without_label_file,
+        "have no usable label file, and were left out": dataset.not_labelled,
+        "have crowd or ignored regions, which were painted grey": sum(
+            len(sample.ignored) > 0 for sample in samples
+        ),
+    }
+    notes += [f"{count} pictures {fact}" for fact, count in counts.items() if count > 0]
+    problems = (
+        "\n".join((f"{len(dataset.problems)} problems; each was left out:", *dataset.problems))
+        if dataset.problems
+        else "no bad labels"
+    )
+    return "\n\n".join(
+        (
+            table(("", *splits, "points", "box length, px: 5% / median / 95%"), rows),
+            "\n".join(notes),
+            problems,
+        )
+    )

@@ -1,0 +1,78 @@
+"""Makes any dataset fit to train on, so that `fit` needs no `import` first."""
+
+import fcntl
+import logging
+from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path
+
+from edge.capture.photos import photo_shape
+from edge.console import progress
+from edge.detect.detector import Detector
+from edge.detect.views import needs_tiles
+from edge.errors import UserError
+from edge.files import staged_folder
+from train.data.dataset import Dataset, Sample
+from train.data.grouping import glance_at, groups_of
+from train.data.readers.yolo import read_yolo, write_description
+from train.data.splitting import split_samples
+from train.data.writing import SampleWriter
+
+log = logging.getLogger(__name__)
+
+
+def with_splits(dataset: Dataset) -> Dataset:
+    """Pictures in no split are for training; where nothing is held out, a tenth of them is."""
+    samples = [sample for sample in dataset.samples if sample.split is None]
+    if samples and not dataset.split("val"):
+        loose = replace(dataset, samples=samples)
+        glances = glance_at(loose)
+        samples = split_samples(loose.samples, groups_of(loose.samples, glances), (9, 1))
+    samples = [replace(sample, split=sample.split or "train") for sample in samples]
+    if held_out := dataset.split("val"):  # better to meet a damaged picture now than hours from now
+        checked = replace(dataset, samples=held_out)
+        glance_at(checked)
+        held_out = checked.samples
+    return replace(dataset, samples=dataset.split("train") + held_out + samples)
+
+
+def training_samples(
+    dataset: Dataset, folder: Path, size: int, box_source: Callable[[], Detector]
+) -> list[Sample]:
+    """Large pictures become tiles and points become boxes, in `folder`, which a resumed run reuses."""
+    ready, pending = list[Sample](), list[Sample]()
+    for sample in dataset.split("train"):
+        try:
+            (pending if needs_tiles(*photo_shape(sample.image)[0]) or sample.points.any() else ready).append(
+                sample
+            )
+        except UserError as error:
+            log.warning("left out %s", error)
+    for origin in sorted({sample.origin for sample in pending}):
+        part = folder / str(origin)
+        folder.mkdir(parents=True, exist_ok=True)
+        with (folder / ".lock").open("a") as lock:
+            fcntl.flock(lock, fcntl.LOCK_EX)  # under torchrun, the first process works for all
+            if not part.exists():
+                _write(
+                    [sample for sample in pending if sample.origin == origin],
+                    dataset.classes,
+                    part,
+                    size,
+                    box_source,
+                )
+        ready += [replace(sample, origin=origin) for sample in read_yolo(part / "data.yaml").samples]
+    return ready
+
+
+def _write(
+    samples: list[Sample], classes: list[str], out: Path, size: int, box_source: Callable[[], Detector]
+) -> None:
+    with staged_folder(out) as stage:
+        writer = SampleWriter(
+            stage, size, box_source() if any(sample.points.any() for sample in samples) else None
+        )
+        for sample in progress(samples, "preparing"):
+            writer.write(sample)
+        write_description(stage, classes, ["train"])
+    log.info("%s: %d tiles cut, %d points given model-labelled boxes", out, writer.tiles, writer.boxed_points)

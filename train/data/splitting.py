@@ -1,0 +1,76 @@
+"""Deals whole groups of pictures to train, val and test."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from train.data.dataset import Sample
+
+SPLITS = ("train", "val", "test")
+DEFAULT_SHARES = (8, 1, 1)
+
+
+def split_samples(
+    samples: Sequence[Sample], groups: Sequence[Sequence[int]], shares: Sequence[float] | None, seed: int = 0
+) -> list[Sample]:
+    """With `shares`, splits everything afresh. Without, a source that has a validation split keeps it,
+    except that a group on several sides moves to the one that holds most of it."""
+    with_val = set() if shares else {sample.origin for sample in samples if sample.split == "val"}
+    sides: list[str | None] = []
+    for group in groups:
+        votes = Counter(
+            samples[index].split or "train" for index in group if samples[index].origin in with_val
+        )
+        sides.append(max(SPLITS, key=votes.__getitem__) if votes else None)
+    if with_val and "val" not in sides:  # every flight was on both sides, so that split was worthless
+        return split_samples(samples, groups, DEFAULT_SHARES, seed)
+
+    dealt = _deal(
+        samples,
+        [group for group, side in zip(groups, sides, strict=True) if not side],
+        shares or DEFAULT_SHARES,
+        seed,
+    )
+    result = list(samples)
+    for group, side in zip(groups, sides, strict=True):
+        for index in group:
+            result[index] = replace(samples[index], split=side or dealt[group[0]])
+    return result
+
+
+def _deal(
+    samples: Sequence[Sample], groups: Sequence[Sequence[int]], shares: Sequence[float], seed: int
+) -> dict[int, str]:
+    """Each group's side, by its first member. Training keeps some of every class."""
+    classes = {
+        group[0]: {kind for index in group for kind in samples[index].classes.tolist()} for group in groups
+    }
+    in_train = Counter(kind for kinds in classes.values() for kind in kinds)
+    sides, total = dict.fromkeys(classes, "train"), sum(map(len, groups))
+    shuffled = [groups[index] for index in np.random.default_rng(seed).permutation(len(groups))]
+
+    def can_leave(group: Sequence[int]) -> bool:
+        return (
+            sides[group[0]] == "train"
+            and 2 * len(group) <= total
+            and all(in_train[kind] > 1 for kind in classes[group[0]])
+        )
+
+    def move(group: Sequence[int], side: str) -> None:
+        sides[group[0]] = side
+        in_train.subtract(classes[group[0]])
+
+    for side, share in zip(SPLITS[1:], shares[1:], strict=False):
+        room = total * share / sum(shares)
+        for group in shuffled:
+            if len(group) <= room + 0.5 and can_leave(group):
+                move(group, side)
+                room -= len(group)
+        # Too large a side is better than one that is nearly empty.
+        smallest = min(filter(can_leave, shuffled), key=len, default=None)
+        starved = side == "val" and share > 0 and room > 0.75 * total * share / sum(shares)
+        if smallest and (len(smallest) < 2 * room or starved):
+            move(smallest, side)
+    return sides

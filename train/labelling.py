@@ -1,0 +1,99 @@
+"""`edge-train label`: pre-labels for a person to correct in LabelMe."""
+
+import logging
+import re
+from collections import Counter
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+from edge.capture.sources import Recording, is_video, media_files
+from edge.console import progress
+from edge.detect.detector import Detector
+from edge.detect.loading import load_detector
+from edge.detect.model import MANIFEST, model_path, open_model
+from edge.errors import UserError
+from edge.species import meaning_of
+from train.data.dataset import find_class
+from train.data.readers.labelme import write_labelme
+
+log = logging.getLogger(__name__)
+
+
+def open_detector(name: str, precision: str | None = None) -> Detector:
+    """Any of our models or checkpoints, an Ultralytics ONNX file, or a Hugging Face detector."""
+    path = model_path(name)
+    if (path / "config.json").is_file() or (not path.exists() and _looks_like_hub_name(name)):
+        from train.hugging_face import hugging_face_detector
+
+        return hugging_face_detector(name)
+    if not (path / MANIFEST).is_file() and (path.suffix == ".safetensors" or any(path.glob("*.safetensors"))):
+        from train.checkpoint import Checkpoint
+        from train.machine import best_device
+        from train.torch_backend import TorchBackend
+
+        checkpoint = Checkpoint.load(path)
+        return Detector(checkpoint.card, TorchBackend(checkpoint.network.to(best_device())))
+    return load_detector(open_model(name), precision, cpu=True)  # type: ignore[arg-type]
+
+
+def label_pictures(
+    paths: Sequence[Path], detector: Detector, wanted: Sequence[str]
+) -> tuple[Counter[str], bool]:
+    """Writes a JSON file beside each picture that has none. Gives counts, and whether all could be read."""
+    files = list(dict.fromkeys(file for path in paths for file in media_files(path, videos=False)))
+    if video := next(filter(is_video, files), None):
+        raise UserError(f"{video}: a video; take its frames first with `edge-train frames`")
+    names = _label_names(detector.card.classes, wanted)
+    counts: Counter[str] = Counter()
+    # An existing file may hold hours of corrections.
+    fresh = [
+        path
+        for path in files
+        if not any(path.with_suffix(suffix).exists() for suffix in (".json", ".xml", ".txt"))
+    ]
+    counts["pictures that already had labels"] = len(files) - len(fresh)
+    recording = Recording(fresh)
+    for frame, found in progress(
+        detector.detect_each(recording, lambda frame: frame.image), "labelling", total=len(fresh)
+    ):
+        path = Path(frame.source)
+        if path.with_suffix(".json").exists():
+            log.warning("%s: another picture has this name but for its ending; rename one", path)
+            continue
+        if found.saturated:
+            log.warning("%s: the model reached its limit of boxes, so look for missing animals", path)
+        found = found[np.array([bool(name) for name in names])[found.classes]]
+        write_labelme(
+            path.with_suffix(".json"), path.name, (frame.image.shape[1], frame.image.shape[0]), found, names
+        )
+        counts["pictures labelled"] += 1
+        counts.update(f"{names[kind]} boxes" for kind in found.classes)
+    return +counts, not recording.failures
+
+
+def _looks_like_hub_name(name: str) -> bool:
+    """`owner/model`, unless it is more likely a mistyped path, which must not go to the network."""
+    path = Path(name)
+    is_file_name = path.suffix in (".onnx", ".safetensors", ".pt")
+    return bool(re.fullmatch(r"\w[\w.-]*/\w[\w.-]*", name)) and not path.parent.exists() and not is_file_name
+
+
+def _label_names(classes: Sequence[str], wanted: Sequence[str]) -> list[str]:
+    """What each class is written as; "" for one that is left out."""
+    names = [""] * len(classes)
+    for name in wanted:
+        if (kind := find_class(name, classes)) is None:
+            raise UserError(f"--classes: the model has no class {name!r}; it has {', '.join(classes[:20])}")
+        names[kind] = name
+    if wanted:
+        return names
+    meanings = [meaning_of(name) for name in classes]
+    if not any(meaning.species for meaning in meanings):
+        return list(classes)
+    # COCO says `cow`; our models, and so the sets that these labels will join, say `cattle`.
+    return [
+        ("cattle" if name == "cow" else name) * bool(meaning.species or meaning.part)
+        for name, meaning in zip(classes, meanings, strict=True)
+    ]

@@ -1,0 +1,85 @@
+"""The weights that a run starts from."""
+
+import logging
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor
+
+from edge.detect.model import model_path, starter_names
+from edge.errors import UserError
+from edge.species import meaning_of
+from train.checkpoint import Checkpoint
+from train.data.dataset import find_class
+from train.foreign_weights import read_ultralytics
+from train.networks.heads import AnchorHead
+from train.networks.network import Network
+
+log = logging.getLogger(__name__)
+
+SCRATCH = "scratch"
+
+
+def read_network(name: str) -> tuple[Network, Sequence[str]]:
+    """A starter, a checkpoint, a model folder or an Ultralytics .pt file, with its classes."""
+    path = model_path(name)
+    if path.suffix.lower() == ".pt":
+        return read_ultralytics(path)
+    checkpoint = Checkpoint.load(path)
+    return checkpoint.network, checkpoint.card.classes
+
+
+def load_starting_weights(network: Network, classes: Sequence[str], start: str | None) -> bool:
+    """With no `start`, takes the starter that fits, if one does. Gives whether any weights were loaded."""
+    wanted = network.architecture
+    for name in [] if start == SCRATCH else [start] if start else starter_names():
+        source, source_classes = read_network(name)
+        if (source.architecture.family, source.architecture.width) == (wanted.family, wanted.width):
+            share = _transfer(source, source_classes, network, classes)
+            log.info("starting from %s, which gives %.0f%% of the weights", name, 100 * share)
+            return True
+        if start:
+            raise UserError(
+                f"{start}: a network of another family or size; choose a --model like it, or --start scratch"
+            )
+    log.info("starting from scratch")
+    return False
+
+
+def _transfer(
+    source: Network, source_classes: Sequence[str], target: Network, classes: Sequence[str]
+) -> float:
+    theirs, ours = source.state_dict(), target.state_dict()
+    anchored = isinstance(target.head, AnchorHead)
+    kinds = [_nearest_class(name, source_classes) for name in classes]
+    # A head's last convolution has a row for each class: with anchors, after five others, for each anchor.
+    rows = [*range(5), *(None if kind is None else 5 + kind for kind in kinds)] if anchored else kinds
+    copied = 0
+    for name, tensor in ours.items():
+        module = name.rpartition(".")[0]
+        by_class = module.startswith("head.predict.") or (
+            module.startswith("head.scores.") and module.endswith(".2")
+        )
+        if name not in theirs:
+            continue
+        if by_class and theirs[f"{module}.weight"].shape[1] == ours[f"{module}.weight"].shape[1]:
+            copied += _copy_rows(theirs[name], tensor, rows, groups=3 if anchored else 1)
+        elif not by_class and theirs[name].shape == tensor.shape:
+            copied += tensor.copy_(theirs[name]).numel()
+    return copied / sum(tensor.numel() for tensor in ours.values())
+
+
+def _nearest_class(name: str, classes: Sequence[str]) -> int | None:
+    """The same class, else its species, so that `calf` and `yak` start as `cattle`."""
+    if (kind := find_class(name, classes)) is not None:
+        return kind
+    species = meaning_of(name).species
+    return find_class("cattle" if species == "yak" else species, classes) if species else None
+
+
+@torch.no_grad()
+def _copy_rows(source: Tensor, target: Tensor, rows: Sequence[int | None], groups: int) -> int:
+    source, target = source.unflatten(0, (groups, -1)), target.unflatten(0, (groups, -1))
+    return sum(
+        target[:, row].copy_(source[:, old]).numel() for row, old in enumerate(rows) if old is not None
+    )
