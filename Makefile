@@ -8,7 +8,7 @@ demo: $(VENV)/.base
 	$(VENV)/bin/edge-herd demo
 
 test: $(VENV)/.dev
-	$(VENV)/bin/pytest
+	OMP_NUM_THREADS=1 $(VENV)/bin/pytest --numprocesses 2 --dist worksteal
 
 lint: $(VENV)/.dev
 	$(VENV)/bin/ruff check .

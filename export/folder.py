@@ -34,8 +34,8 @@ class FolderWriter:
         wanted = Outputs.of(exact_backend(self.model, "fp32").run, picture)
         try:
             fault = Reference(picture, wanted, "fp16").fault_of(exact_backend(self.model, "fp16").run)
-        except UserError:
-            fault = "its values overflow"
+        except UserError as error:  # such as an overflow
+            fault = str(error).removeprefix(f"{self.path}: ").rpartition(";")[0]
         if fault:
             entry = self.model.manifest.graphs["fp16"]
             entry.usable, entry.check = False, {"fault": fault}

@@ -1,8 +1,9 @@
 """FP16 written into the graph, as a strongly typed engine needs. Decoding stays in FP32, because
 FP16 cannot tell pixel 2,048 from 2,049."""
 
+import numpy as np
 import onnx
-from onnx import TensorProto, helper
+from onnx import TensorProto, helper, numpy_helper
 
 from edge.detect.graph_builder import GraphBuilder
 from edge.detect.graphs import CARAFE, attribute, copied, replace_nodes
@@ -34,6 +35,13 @@ def in_half_precision(model: onnx.ModelProto) -> onnx.ModelProto:
                 node.input[index] = cast(name, TensorProto.FLOAT)
         if inside and node.op_type == "Cast" and attribute(node, "to") == TensorProto.FLOAT:
             next(entry for entry in node.attribute if entry.name == "to").i = TensorProto.FLOAT16
+        if inside and node.op_type == "ConstantOfShape":
+            fill = numpy_helper.to_array(node.attribute[0].t) if node.attribute else np.zeros(1, np.float32)
+            if fill.dtype == np.float32:
+                del node.attribute[:]
+                node.attribute.append(
+                    helper.make_attribute("value", numpy_helper.from_array(fill.astype(np.float16)))
+                )
         if node.op_type == CARAFE:
             node.attribute.append(helper.make_attribute("half", 1))
         build.nodes.append(node)

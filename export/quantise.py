@@ -19,9 +19,7 @@ _PIXEL_GRID = Grid(1 / 255, 0, signed=False)
 
 
 class Calibration:
-    def __init__(
-        self, model: onnx.ModelProto, pictures: Iterable[np.ndarray], choose: GridChooser = least_error_grid
-    ):
+    def __init__(self, model: onnx.ModelProto, pictures: Iterable[np.ndarray]):
         self._graph = graph = Anatomy(model)
         if not graph.layers:
             raise UserError("this network has no convolutions that INT8 would speed up; use it in FP16")
@@ -32,6 +30,9 @@ class Calibration:
         self._sharing = self._scale_groups()
         names = sorted(self._before_silu | set(self._sharing))
         self._histograms = collect_histograms(model, names, pictures)
+        self.choose_with(least_error_grid)
+
+    def choose_with(self, choose: GridChooser) -> None:
         self._choose = choose
         self._group_grid = cache(self._choose_grid)
 

@@ -32,7 +32,7 @@ def trace(network: Network) -> onnx.ModelProto:
             output_names=[BOXES, SCORES],
             dynamic_axes={INPUT: {0: "batch", 1: "height", 2: "width"}},
             opset_version=OPSET,
-            custom_opsets={CARAFE_DOMAIN: 1},
+            custom_opsets={CARAFE_DOMAIN: 1} if network.architecture.carafe else None,
             dynamo=False,
         )
     model = simplified(onnx.load_from_string(file.getvalue()))

@@ -117,7 +117,11 @@ def write_reference(model: Model) -> None:
     picture = reference_picture(model.card)
     write_photo(model.path / PICTURE, picture)
     heights = sorted({shape.height for shape in engine_shapes(model.card).values()})
-    backends = {precision: exact_backend(model, precision) for precision in model.manifest.graphs}
+    backends = {
+        precision: exact_backend(model, precision)
+        for precision, graph in model.manifest.graphs.items()
+        if graph.usable
+    }
     stored = {
         precision: {height: Outputs.of(backend.run, picture[:height]) for height in heights}
         for precision, backend in backends.items()

@@ -166,7 +166,7 @@ def test_the_tensorrt_graph_follows_the_placement_rules(small_model):
     assert not any(
         producers[node.input[2]].op_type == "DequantizeLinear" for node in convs if len(node.input) > 2
     )
-    last_convs = [node for node in convs if ".2/Conv" in node.name]
+    last_convs = [node for node in convs if ".2" in node.name and "/head/" in node.name]
     assert len(last_convs) == 8
     assert not any(
         producers[name].op_type == "DequantizeLinear" for node in last_convs for name in node.input
@@ -241,7 +241,10 @@ def test_verify_compares_every_precision_and_can_fail(cli, small_model, fragile_
     graph.graph.node.append(onnx.helper.make_node("Mul", ["squared", "squared"], ["scores"]))
     graph.graph.node[-2].output[0] = "squared"
     (model / "int8-cpu.onnx").write_bytes(graph.SerializeToString())
-    assert "changes the count" in cli("edge-export", "verify", model, "--data", farm_data, code=1).out
+    lines = cli(
+        "edge-export", "verify", model, "--data", farm_data, "--count-budget", 0.03, code=1
+    ).out.splitlines()
+    assert [line.split("|")[-2].strip() == "ok" for line in lines[2:]] == [True, True, True, False, True]
 
 
 def test_bench_reports_each_precision(cli, small_model):

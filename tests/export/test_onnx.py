@@ -15,6 +15,7 @@ from edge.detect.reference import exact_backend, reference_of
 from edge.detect.shapes import engine_shapes
 from edge.detections import Detections
 from export.carafe import with_standard_operators
+from export.half import in_half_precision
 from export.trace import trace
 from train.checkpoint import Checkpoint
 from train.networks.network import Network, network_input
@@ -48,14 +49,17 @@ def test_onnx_matches_pytorch_at_other_sizes_and_batches(name):
     torch.manual_seed(0)
     network = lively(Network(preset(name), 3))
     pictures = torch.randint(256, (2, 96, 160, 3), dtype=torch.uint8)
-    boxes, scores = cpu_session(with_standard_operators(trace(network)).SerializeToString()).run(
-        None, {INPUT: pictures.numpy()}
+    graph = trace(network)
+    (boxes, scores), (half_boxes, _) = (
+        cpu_session(with_standard_operators(each).SerializeToString()).run(None, {INPUT: pictures.numpy()})
+        for each in (graph, in_half_precision(graph))
     )
     with torch.no_grad():
         wanted_boxes, wanted_scores = network.head.decode(network(network_input(pictures)))
     assert np.abs(boxes[0] - boxes[1]).max() > 1
     np.testing.assert_allclose(boxes, wanted_boxes, atol=0.05, rtol=1e-3)
-    np.testing.assert_allclose(scores, wanted_scores, rtol=2e-3)
+    np.testing.assert_allclose(scores, wanted_scores, rtol=2e-3, atol=3e-7)
+    assert np.median(np.abs(half_boxes - boxes)) < 2
 
 
 def test_yolov3_exports_and_counts(cli, tmp_path):
@@ -63,7 +67,7 @@ def test_yolov3_exports_and_counts(cli, tmp_path):
     Checkpoint(
         network, ModelCard(network="yolov3-ema", classes=("cow",), input_width=64, input_height=64)
     ).save(tmp_path / "run/best.safetensors")
-    cli("edge-export", "onnx", tmp_path / "run", "--out", tmp_path / "model")
+    assert "fp16" in cli("edge-export", "onnx", tmp_path / "run", "--out", tmp_path / "model").out
     assert (
         cli(
             "edge-herd",

@@ -62,6 +62,29 @@ def tensorrt_names(package):
         methods = [name for name in vars(type(ours)) if not name.startswith("_")]
         unknown = [name for name in methods if not any(hasattr(base, name) for base in type(ours).__bases__)]
         assert not unknown, unknown
+    plugin_takes_real_descriptions(trt, CarafePlugin(5))
+
+
+def plugin_takes_real_descriptions(trt, plugin):
+    def described(kind, layout):
+        description = trt.PluginTensorDesc()
+        description.type, description.format, description.dims = kind, layout, trt.Dims([1, 8, 3, 3])
+        dynamic = trt.DynamicPluginTensorDesc()
+        dynamic.desc = description
+        return dynamic
+
+    half, planar = (
+        described(trt.float16, trt.TensorFormat.HWC8),
+        described(trt.float32, trt.TensorFormat.LINEAR),
+    )
+    assert plugin.supports_format_combination(2, [half] * 3, 2)
+    assert not plugin.supports_format_combination(1, [half, planar, half], 2)
+    assert not plugin.supports_format_combination(0, [described(trt.int8, trt.TensorFormat.LINEAR)] * 3, 2)
+    x, logits, output = np.ones((8, 3, 3), "f4"), np.zeros((100, 3, 3), "f4"), np.zeros((8, 6, 6), "f4")
+    plugin.attach_to_context(None).enqueue(
+        [planar.desc], [], [x.ctypes.data, logits.ctypes.data], [output.ctypes.data], 0, 0
+    )
+    np.testing.assert_allclose(output, 9 / 25, rtol=1e-6)
 
 
 def cuda_names_and_kernels(*architectures):
@@ -91,26 +114,6 @@ def registry(package):
     built = creator.create_plugin("up", fields, trt.TensorRTPhase.BUILD)
     plugin = creator.create_plugin("up", built.clone().get_fields_to_serialize(), trt.TensorRTPhase.RUNTIME)
     assert (plugin.plugin_name, plugin.num_outputs, plugin.kernel) == ("Carafe", 1, field.data[0])
-
-    def described(kind, layout):
-        description = trt.PluginTensorDesc()
-        description.type, description.format, description.dims = kind, layout, trt.Dims([1, 8, 3, 3])
-        dynamic = trt.DynamicPluginTensorDesc()
-        dynamic.desc = description
-        return dynamic
-
-    half, planar = (
-        described(trt.float16, trt.TensorFormat.HWC8),
-        described(trt.float32, trt.TensorFormat.LINEAR),
-    )
-    assert plugin.supports_format_combination(2, [half] * 3, 2)
-    assert not plugin.supports_format_combination(1, [half, planar, half], 2)
-    assert not plugin.supports_format_combination(0, [described(trt.int8, trt.TensorFormat.LINEAR)] * 3, 2)
-    x, logits, output = np.ones((8, 3, 3), "f4"), np.zeros((100, 3, 3), "f4"), np.zeros((8, 6, 6), "f4")
-    plugin.attach_to_context(None).enqueue(
-        [planar.desc], [], [x.ctypes.data, logits.ctypes.data], [output.ctypes.data], 0, 0
-    )
-    np.testing.assert_allclose(output, 9 / 25, rtol=1e-6)
 
 
 def rtx_builds(scratch, *models):

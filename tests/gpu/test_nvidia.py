@@ -58,17 +58,17 @@ def test_tensorrt_rtx_builds_both_networks(tmp_path, farm_data):
     from train.networks.network import Network
     from train.networks.presets import preset
 
-    graph = trace(Network(preset("yolov5s-ema"), 3).eval())
+    graph = trace(Network(preset("yolov5n-ema"), 3).eval())
     calibration = Calibration(graph, [read_photo(farm_data / "images/train/0x.png")])
     with model_folder(
-        tmp_path / "ema", ModelCard(network="yolov5s-ema", classes=("cattle", "head", "leg"))
+        tmp_path / "ema", ModelCard(network="yolov5n-ema", classes=("cattle", "head", "leg"))
     ) as folder:
         folder.add_float_graphs(graph)
         folder.add_int8_graphs(
             cancel_drift(calibration.for_tensorrt(calibration.layer_names[3:5]), 0.1), calibration.for_cpu()
         )
     out = probe(settings, "rtx_builds", tmp_path, "herd", tmp_path / "ema")
-    for network in ("ccs-yolov8n", "yolov5s-ema"):
+    for network in ("ccs-yolov8n", "yolov5n-ema"):
         assert all(
             f"{network} {form}" in out for form in ("fp16 1x640x384", "int8 1x640x384", "int8 4x640x640")
         )

@@ -180,8 +180,8 @@ def test_the_runtime_does_without_replay_or_kernels_and_verify_and_bench_see_eng
         "--data",
         farm_data,
         "--json",
-        "--count-budget",
-        "0.03",
+        "--count-budget=0.03",
+        "--budget=0.03",
         faults="refuse-plugin",
     )
     assert [row["name"] for row in json.loads(device.out)][-2:] == ["fp16 engine", "int8 engine"]

@@ -4,6 +4,7 @@ from dataclasses import replace
 import cv2
 import numpy as np
 import pytest
+import transformers
 
 from edge.boxes import centres, iou
 from edge.capture.photos import read_photo, write_photo
@@ -193,7 +194,6 @@ def test_label_never_overwrites_corrections(cli, small_model, tmp_path):
 
 
 def test_label_takes_a_hugging_face_detector(cli, tmp_path):
-    transformers = pytest.importorskip("transformers")
     sizes = {"hidden_size": 16, "num_hidden_layers": 1, "num_attention_heads": 2, "intermediate_size": 16}
     settings = transformers.YolosConfig(
         **sizes, num_detection_tokens=5, image_size=[64, 64], id2label={0: "dog", 1: "cow"}

@@ -65,7 +65,7 @@ def _cells_inside(boxes: Tensor, shapes: list[torch.Size], strides: tuple[int, .
 def _assign(animals: Tensor, places: Tensor, overlap: Tensor, score: Tensor) -> tuple[Tensor, Tensor]:
     """The positive pairs, at most one for each place in the batch, and their target scores."""
     alignment = score.sqrt() * overlap**6
-    wanted = _rank_in_group(animals, alignment) < CELLS_PER_ANIMAL
+    wanted = (_rank_in_group(animals, alignment) < CELLS_PER_ANIMAL) & (alignment > 0)
     claims = torch.bincount(places, weights=wanted.float())[places]
     contested = (claims > 1).nonzero()[:, 0]
     wanted[contested] = _rank_in_group(places[contested], overlap[contested]) == 0

@@ -14,13 +14,17 @@ from edge.detect.graphs import CARAFE
 _VERSION = "1"  # what the ONNX parser asks for when a node names none
 # FP16 convolutions work in HWC8 and FP32 ones in LINEAR, so neither needs a reformat.
 _FORMS = {
-    (trt.DataType.HALF, trt.TensorFormat.HWC8): "fp16_hwc8",
-    (trt.DataType.HALF, trt.TensorFormat.LINEAR): "fp16_linear",
-    (trt.DataType.FLOAT, trt.TensorFormat.LINEAR): "fp32_linear",
+    ("HALF", "HWC8"): "fp16_hwc8",
+    ("HALF", "LINEAR"): "fp16_linear",
+    ("FLOAT", "LINEAR"): "fp32_linear",
 }
 # TensorRT holds bare pointers to plugins and fields, which Python must therefore never collect.
 _alive: list[object] = []
 _kernels = cache(CarafeKernels)
+
+
+def _form_of(tensor: Any) -> str | None:
+    return _FORMS.get((tensor.type.name, tensor.format.name))
 
 
 def _fields(kernel: int) -> Any:
@@ -65,8 +69,8 @@ class CarafePlugin(trt.IPluginV3, trt.IPluginV3OneCore, trt.IPluginV3OneBuild, t
         return [shape]
 
     def supports_format_combination(self, position: int, tensors: Sequence[Any], _inputs: int) -> bool:
-        first, asked = ((tensors[index].desc.type, tensors[index].desc.format) for index in (0, position))
-        return asked in _FORMS and asked == first
+        form = _form_of(tensors[position].desc)
+        return form is not None and form == _form_of(tensors[0].desc)
 
     def configure_plugin(self, _inputs: Any, _outputs: Any) -> None:
         _kernels(self.kernel)  # the builder is about to time `enqueue`, which must not compile
@@ -88,7 +92,7 @@ class CarafePlugin(trt.IPluginV3, trt.IPluginV3OneCore, trt.IPluginV3OneBuild, t
     ) -> None:
         x = input_descriptions[0]
         _kernels(self.kernel).launch(
-            _FORMS[x.type, x.format], tuple(x.dims), inputs[0], inputs[1], outputs[0], stream
+            str(_form_of(x)), tuple(x.dims), inputs[0], inputs[1], outputs[0], stream
         )
 
 
