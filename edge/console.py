@@ -1,6 +1,7 @@
 """What the three commands share: results on standard output, everything else on standard error."""
 
 import argparse
+import io
 import logging
 import os
 import signal
@@ -31,6 +32,8 @@ def run_command(parser: argparse.ArgumentParser, arguments: Sequence[str] | None
     """Runs the chosen subcommand's `handler`, and turns a user's mistake into one line."""
     parser.add_argument("--version", action="version", version=version("livestock-edge"))
     options = parser.parse_args(arguments)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # a name that the terminal cannot spell
     logging.basicConfig(format="%(message)s")
     for package in ("edge", "export", "train"):
         logging.getLogger(package).setLevel(logging.INFO)

@@ -2,7 +2,6 @@
 
 import json
 import logging
-import os
 from collections.abc import Iterable, Sequence
 from contextlib import ExitStack, nullcontext
 from itertools import groupby
@@ -72,7 +71,7 @@ def count(
         for source, group in groupby(results, lambda result: result[0].source):
             tallies = tallies_of(Path(source), group)
             if not as_json:
-                bar.write(f"{os.fsencode(source).decode(errors='replace')}: {_summary(tallies)}")
+                bar.write(f"{source}: {_summary(tallies)}")
     return all_found and not recording.failures
 
 

@@ -14,6 +14,7 @@ from pathlib import Path
 from edge.capture.frame import Source
 from edge.capture.sources import Recording, media_files
 from edge.config import Config
+from edge.detect.backend import PENDING
 from edge.detect.detector import Detector
 from edge.detect.loading import load_detector
 from edge.detect.model import Model, Precision, open_model
@@ -90,7 +91,7 @@ def _open_cameras(config: Config, sources: Mapping[str, Source]) -> list[_Camera
         livestock = Livestock(settings.model, model_named(settings.model).card.classes, config.classes)
         detector = detector_for(settings.model, settings.precision, settings.cpu)
         log.info(
-            "%s: model %s, %s on %s", name, settings.model, detector.backend.precision, detector.backend.name
+            "%s: model %s on %s (%s)", name, settings.model, detector.backend.name, detector.backend.precision
         )
         cameras.append(_Camera(name, source, detector, livestock))
     return cameras
@@ -100,6 +101,8 @@ def _watch(camera: _Camera, publisher: Publisher, system: _SystemTopic, stopping
     """Publishes one camera's states. A failure is that camera's alone."""
     subtopic, started, steady = f"{camera.name}/state", time.time(), SteadyTally()
     published, published_at, unsent = None, -math.inf, None
+    if camera.detector.backend.precision == PENDING:  # a build takes minutes, and the retained count is old
+        publisher.retain(subtopic, messages.unknown_state(started, "starting"))
     try:
         for frame, found in camera.detector.detect_each(camera.source, lambda frame: frame.image):
             system.refresh()

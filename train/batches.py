@@ -10,14 +10,15 @@ from edge.detections import Detections
 from train.data.augment import Augmenter
 from train.data.dataset import Sample
 from train.losses.common import Targets
+from train.machine import Machine
 from train.recipes import Recipe
 
 
 class Batches(torch.utils.data.Dataset):
-    def __init__(self, samples: Sequence[Sample], recipe: Recipe, seed: int, rank: int, ranks: int):
-        self._augmenter = Augmenter(samples, recipe)
-        self._recipe, self._seed, self._rank = recipe, seed, rank
-        self._pictures = max(recipe.batch // ranks, 1)
+    def __init__(self, samples: Sequence[Sample], recipe: Recipe, seed: int, machine: Machine):
+        self._augmenter = Augmenter(samples, recipe, machine.cache_bytes)
+        self._recipe, self._seed, self._rank = recipe, seed, machine.rank
+        self._pictures = max(recipe.batch // machine.ranks, 1)
 
     def __getitem__(self, key: tuple[int, bool]) -> tuple[Tensor, Targets]:
         step, mosaic = key

@@ -41,6 +41,7 @@ def _add_data_commands(subparsers: Any) -> None:
         "--classes", nargs="+", default=[], metavar="NAME", help="(default: livestock and body parts)"
     )
     label.add_argument("--threshold", type=within(float, 0.001, 1), help="(default: the model's own)")
+    label.add_argument("--out", type=Path, metavar="DIR", help="label copies in this folder instead")
     label.set_defaults(handler=commands.label)
 
     imports = subparsers.add_parser("import", help="labels in any format to a checked, split dataset")

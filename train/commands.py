@@ -29,7 +29,7 @@ def label(options: Namespace) -> int:
     detector = open_detector(options.model)
     if options.threshold:
         detector = detector.with_threshold(options.threshold)
-    counts, all_read = label_pictures(options.paths, detector, options.classes)
+    counts, all_read = label_pictures(options.paths, detector, options.classes, options.out)
     print(_listed(counts))
     log.info("these are a model's guesses: correct them in LabelMe, then run `edge-train import`")
     return 0 if all_read else 1

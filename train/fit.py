@@ -93,7 +93,7 @@ class Run:
         prepared = out / "prepared" / f"{self.identity['data']}-{recipe.size}"
         samples = training_samples(dataset, prepared, recipe.size, lambda: open_detector("herd"))
         self.steps_per_epoch = math.ceil(len(samples) / recipe.batch)
-        self.batches = Batches(samples, recipe, plan.seed, machine.rank, machine.ranks)
+        self.batches = Batches(samples, recipe, plan.seed, machine)
 
     def train(self) -> None:
         state, machine = self.progress, self.machine

@@ -1,6 +1,8 @@
 """`edge-train label`: pre-labels for a person to correct in LabelMe."""
 
+import filecmp
 import logging
+import os
 import re
 from collections import Counter
 from collections.abc import Sequence
@@ -14,6 +16,7 @@ from edge.detect.detector import Detector
 from edge.detect.loading import load_detector
 from edge.detect.model import MANIFEST, model_path, open_model
 from edge.errors import UserError
+from edge.files import write_atomically
 from edge.species import meaning_of
 from train.data.dataset import find_class
 from train.data.readers.labelme import write_labelme
@@ -39,13 +42,14 @@ def open_detector(name: str, precision: str | None = None) -> Detector:
 
 
 def label_pictures(
-    paths: Sequence[Path], detector: Detector, wanted: Sequence[str]
+    paths: Sequence[Path], detector: Detector, wanted: Sequence[str], out: Path | None = None
 ) -> tuple[Counter[str], bool]:
     """Writes a JSON file beside each picture that has none. Gives counts, and whether all could be read."""
     files = list(dict.fromkeys(file for path in paths for file in media_files(path, videos=False)))
     if video := next(filter(is_video, files), None):
         raise UserError(f"{video}: a video; take its frames first with `edge-train frames`")
     names = _label_names(detector.card.classes, wanted)
+    files = _copies(files, out) if out else files
     counts: Counter[str] = Counter()
     # An existing file may hold hours of corrections.
     fresh = [
@@ -71,6 +75,21 @@ def label_pictures(
         counts["pictures labelled"] += 1
         counts.update(f"{names[kind]} boxes" for kind in found.classes)
     return +counts, not recording.failures
+
+
+def _copies(files: Sequence[Path], out: Path) -> list[Path]:
+    """Under the same relative names, so that folders still tell flights apart. Earlier copies stay."""
+    originals = [path.absolute() for path in files if not path.resolve().is_relative_to(out.resolve())]
+    if not originals:
+        return list(files)
+    root = os.path.commonpath([path.parent for path in originals])
+    copies = [out / path.relative_to(root) for path in originals]
+    for original, copy in zip(originals, copies, strict=True):
+        if not copy.exists():
+            write_atomically(copy, original.read_bytes())
+        elif not filecmp.cmp(original, copy, shallow=False):
+            raise UserError(f"{copy}: another picture already has this name; choose a new --out folder")
+    return copies
 
 
 def _looks_like_hub_name(name: str) -> bool:

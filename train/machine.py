@@ -1,9 +1,12 @@
 """The hardware that a run uses: device, number format, and its place among `torchrun`'s processes."""
 
+import ctypes
 import os
+import platform
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from datetime import timedelta
 
 import cv2
 import torch
@@ -24,8 +27,13 @@ class Machine:
     @property
     def loader_processes(self) -> int:
         """On a CPU, the cores are better spent on the network."""
-        local_ranks = int(os.environ.get("LOCAL_WORLD_SIZE", 1))
-        return 0 if self.device.type == "cpu" else min((os.cpu_count() or 1) // local_ranks, 8)
+        return 0 if self.device.type == "cpu" else min((os.cpu_count() or 1) // _local_ranks(), 8)
+
+    @property
+    def cache_bytes(self) -> float:
+        """For each process that decodes pictures: together, a third of the memory."""
+        memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+        return memory / 3 / _local_ranks() / max(self.loader_processes, 1)
 
     def autocast(self) -> torch.autocast:
         return torch.autocast(self.device.type, self.dtype, enabled=self.dtype != torch.float32)
@@ -57,13 +65,27 @@ def training_machine(mixed_precision: bool = True) -> Iterator[Machine]:
         fast = torch.bfloat16 if torch.cuda.is_bf16_supported(including_emulation=False) else torch.float16
     else:
         fast = torch.bfloat16 if torch.cpu._is_avx512_bf16_supported() else torch.float32
+        _keep_freed_memory()
     cv2.setNumThreads(0)  # its idle workers would spin on PyTorch's cores
     dtype = fast if mixed_precision else torch.float32
     if int(os.environ.get("WORLD_SIZE", 1)) == 1:
         yield Machine(device, dtype)
         return
-    distributed.init_process_group("nccl" if device.type == "cuda" else "gloo")
+    # The others wait while the leader validates.
+    distributed.init_process_group("nccl" if device.type == "cuda" else "gloo", timeout=timedelta(hours=2))
     try:
         yield Machine(device, dtype, distributed.get_rank(), distributed.get_world_size())
     finally:
         distributed.destroy_process_group()
+
+
+def _local_ranks() -> int:
+    return int(os.environ.get("LOCAL_WORLD_SIZE", 1))
+
+
+def _keep_freed_memory() -> None:
+    """glibc returns each large tensor to the system, and the next step pays to fault it in again."""
+    if platform.libc_ver()[0] == "glibc":
+        trim_threshold, mmap_max = -1, -4
+        ctypes.CDLL(None).mallopt(mmap_max, 0)
+        ctypes.CDLL(None).mallopt(trim_threshold, 2**31 - 1)

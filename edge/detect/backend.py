@@ -9,6 +9,7 @@ from edge.detections import Detections
 
 # Every graph takes N x H x W x RGB bytes, and gives N x rows x 4 corners and N x rows x classes.
 INPUT, BOXES, SCORES = "image", "boxes", "scores"
+PENDING = "pending"  # the precision of a back end that has no engine yet
 
 
 class Backend(Protocol):

@@ -175,7 +175,13 @@ def test_frames_drops_blurred_repeated_and_blank_ones(cli, tmp_path):
     )
     out = cli("edge-train", "frames", video, "--out", tmp_path / "frames").out
     assert all(words in out for words in ("5 kept", "2 blurred", "1 near-duplicate", "1 blank"))
-    assert sorted(int(path.stem[-6:]) for path in tmp_path.glob("frames/north/*")) == [0, 90, 360, 450, 540]
+    assert sorted(int(path.stem[-6:]) for path in tmp_path.glob("frames/north_frame*")) == [
+        0,
+        90,
+        360,
+        450,
+        540,
+    ]
     assert "passed over" in cli("edge-train", "frames", video, "--out", tmp_path / "frames").err
 
 
@@ -186,6 +192,8 @@ def test_label_never_overwrites_corrections(cli, small_model, tmp_path):
     (tmp_path / "corrected.json").write_text("hours of work")
     cli("edge-train", "label", tmp_path, "--model", small_model, "--classes", "cow")
     assert (tmp_path / "corrected.json").read_text() == "hours of work"
+    cli("edge-train", "label", tmp_path, "--model", small_model, "--out", tmp_path / "copies")
+    assert len(read_source(tmp_path / "copies").samples) == 2
     content = json.loads((tmp_path / "new.json").read_text())
     assert [shape["label"] for shape in content["shapes"]] == ["cow"] * (truth.classes == 0).sum()
     assert (content["imageHeight"], content["imageWidth"]) == read_photo(

@@ -17,21 +17,20 @@ from train.recipes import Recipe
 
 log = logging.getLogger(__name__)
 
-CACHE_BYTES = 4e9
 MIN_VISIBLE_SHARE = 0.15
 MIN_SIDE = 2
 
 
 class Augmenter:
-    def __init__(self, samples: Sequence[Sample], recipe: Recipe):
-        self._samples, self._recipe = samples, recipe
+    def __init__(self, samples: Sequence[Sample], recipe: Recipe, cache_bytes: float = 1e9):
+        self._samples, self._recipe, self._cache_bytes = samples, recipe, cache_bytes
         origins = np.array([sample.origin for sample in samples])
         chances = np.bincount(origins)[origins] ** (recipe.set_balance - 1.0)
         self._cumulative_chances = chances.cumsum() / chances.sum()
-        self._cached = lru_cache(int(CACHE_BYTES / (2 * recipe.size**2)))(self._load)
+        self._cached = lru_cache(int(cache_bytes / (2 * (recipe.size * recipe.scales[1]) ** 2)))(self._load)
 
-    def __reduce__(self) -> tuple[type, tuple[Sequence[Sample], Recipe]]:
-        return Augmenter, (self._samples, self._recipe)  # loader processes each fill their own cache
+    def __reduce__(self) -> tuple[type, tuple[Sequence[Sample], Recipe, float]]:
+        return Augmenter, (self._samples, self._recipe, self._cache_bytes)  # each loader fills its own cache
 
     def picture(self, rng: np.random.Generator, side: int, mosaic: bool) -> tuple[np.ndarray, Detections]:
         windows = [(0, 0, side, side)]

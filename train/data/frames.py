@@ -1,6 +1,8 @@
 """`edge-train frames`: the frames of a video that are worth labelling."""
 
+import glob
 import logging
+import tempfile
 from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
@@ -13,7 +15,7 @@ from edge.capture.sources import VIDEO_SUFFIXES, Recording, is_video
 from edge.console import progress
 from edge.detect.views import resized
 from edge.errors import UserError
-from edge.files import files_under, staged_folder
+from edge.files import files_under
 from train.data.likeness import SAME_PICTURE_LEVELS, is_blank, largest_changes, thumbnail
 
 log = logging.getLogger(__name__)
@@ -30,16 +32,17 @@ def extract_frames(paths: Sequence[Path], out: Path, every: int) -> tuple[Counte
     for video in videos:
         stems[video.stem.casefold()] += 1  # each memory card starts again at DJI_0001
         stem = video.stem + (f"-{stems[video.stem.casefold()]}" if stems[video.stem.casefold()] > 1 else "")
-        if (out / stem).is_dir() and any((out / stem).iterdir()):
+        if any(out.glob(f"{glob.escape(stem)}_frame*")):
             log.warning(
-                "%s: passed over, since %s exists; for another video of that name, choose another --out",
-                video,
-                out / stem,
+                "%s: passed over, since %s has its frames; rename it if it is another video", video, out
             )
             continue
         recording = Recording([video], every)
-        with staged_folder(out / stem) as folder:
-            fates += _extract(recording, folder, stem, every)
+        out.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(prefix=".frames.", dir=out) as scratch:
+            fates += _extract(recording, Path(scratch), stem, every)
+            for path in list(Path(scratch).iterdir()):
+                path.rename(out / path.name)
         failures += recording.failures
     return fates, not failures
 

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from edge.detect.backend import Backend
+from edge.detect.backend import PENDING, Backend
 from edge.detect.gpu import GpuError
 from edge.detect.gpu.driver import first_gpu
 from edge.detect.gpu.engines import CachedEngine
@@ -36,7 +36,7 @@ class TensorRtBackend:
         self._runners: dict[EngineShape, EngineRunner | Backend] = {}
         self._in_use: set[tuple[str, str]] = set()
         self._lock = threading.Lock()
-        self.name, self.precision = "tensorrt", "pending"
+        self.name, self.precision = "tensorrt", PENDING
         self.fallbacks: Sequence[str] = ()
 
     def run(self, pictures: Sequence[np.ndarray], min_score: float) -> list[Detections]:

@@ -169,11 +169,13 @@ class CachedEngine:
         except subprocess.TimeoutExpired:
             record.failures[form] = f"the build took over {BUILD_LIMIT_S // 60} minutes"
             return
-        if (code := process.returncode) != 0:
+        if -(code := process.returncode) in (signal.SIGINT, signal.SIGTERM):
+            raise UserError(f"{self._model.path}: the engine's build was stopped; the next start repeats it")
+        if code != 0:
             last_words = process.stderr.decode(errors="replace").strip().rpartition("\n")[2][:300]
             ending = signal.Signals(-code).name if code < 0 else f"status {code}"
             record.failures[form] = f"the build ended with {ending}" + (last_words and f": {last_words}")
-            record.settled &= -code not in (signal.SIGKILL, signal.SIGTERM, signal.SIGINT)
+            record.settled &= -code != signal.SIGKILL
         elif "failure" in (outcome := json.loads(job_file.read_text())):
             record.failures[form] = outcome["failure"]
         else:

@@ -1,6 +1,7 @@
 """The checks that every label passes, whichever reader found it."""
 
 import math
+import unicodedata
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -86,7 +87,7 @@ class Labels:
 
     def add(self, place: str, name: str, corners: Sequence[object], group: object = None) -> None:
         """`corners` is x, y, x, y, ...: one point, two corners, or a polygon. A group's shapes join."""
-        if not (name := name.strip()):
+        if not (name := unicodedata.normalize("NFKC", name).strip()):
             self.reject(place, "has no class name")
         elif box := self._box(place, corners):
             if name not in self._dataset.classes:

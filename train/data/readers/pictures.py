@@ -1,5 +1,6 @@
 """Finds the picture that a label file means, wherever its tool said it was."""
 
+import unicodedata
 from collections import defaultdict
 from collections.abc import Sequence
 from itertools import takewhile
@@ -14,15 +15,15 @@ class PictureIndex:
     def __init__(self, pictures: Sequence[Path]):
         self._by_stem: dict[str, list[Path]] = defaultdict(list)
         for path in pictures:
-            self._by_stem[path.stem.casefold()].append(path)
+            self._by_stem[_folded(path.stem)].append(path)
 
     def has(self, stem: str) -> bool:
-        return stem.casefold() in self._by_stem
+        return _folded(stem) in self._by_stem
 
     def find(self, label_file: Path, *names: object) -> Path:
         """By the first name that any picture has. Among namesakes: the best path, then the nearest."""
         for name in filter(None, names):
-            stated = PureWindowsPath(str(name).strip().casefold())  # reads both kinds of slash
+            stated = PureWindowsPath(_folded(str(name).strip()))  # reads both kinds of slash
             stem = stated.stem if stated.suffix in PHOTO_SUFFIXES else stated.name
             if options := self._by_stem.get(stem):
                 ranks = [_closeness(path, stated, label_file) for path in options]
@@ -38,8 +39,12 @@ class PictureIndex:
         )
 
 
+def _folded(name: str) -> str:
+    return unicodedata.normalize("NFKC", name).casefold()  # a Mac stores accents apart from their letters
+
+
 def _closeness(picture: Path, stated: PureWindowsPath, label_file: Path) -> tuple[int, int, int, int]:
-    parts = [part.casefold() for part in picture.parts]
+    parts = [_folded(part) for part in picture.parts]
     same_ending = _shared_length(parts[::-1], stated.parts[::-1])
     same_start = _shared_length(picture.parts, label_file.parts)
     same_folders = len(

@@ -21,15 +21,16 @@ def read_points(reading: Reading, path: Path) -> None:
     scenes = _read_table(path.with_name(SCENES), ("image",)) if path.with_name(SCENES).is_file() else []
     pictures: dict[Path, Labels] = {}
     by_name: dict[str, Labels] = {}
-    for name in dict.fromkeys(row["image"] for _, row in (*points, *scenes)):
+    first_places = {row["image"]: place for place, row in reversed((*points, *scenes))}
+    for name, place in sorted(first_places.items()):
         with reading.noting_problems():
-            picture = reading.pictures.find(path, name or '""')
+            picture = reading.pictures.find(Path(place), name or '""')
             if picture not in pictures:
                 pictures[picture] = reading.labels_in_pixels(path, picture)
             by_name[name] = pictures[picture]
     for place, row in points:
         if labels := by_name.get(row["image"]):
-            labels.add(place, row.get("class") or DEFAULT_CLASS, (row["x"], row["y"]))
+            labels.add(place, row.get("class", DEFAULT_CLASS), (row["x"], row["y"]))
     facts = {by_name.get(row["image"]): (place, row) for place, row in (*points, *scenes)}
     for picture, labels in pictures.items():
         place, row = facts[labels]

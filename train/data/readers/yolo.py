@@ -1,6 +1,7 @@
 """The YOLO layout: `data.yaml`, pictures, and a text file of labels for each."""
 
 import re
+import unicodedata
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
@@ -116,7 +117,7 @@ def _class_names(description: Path, settings: dict[str, Any]) -> list[str]:
         raise UserError(
             f"{description}: `nc` is {count} but `names` has {len(names)}; correct or remove `nc`"
         )
-    return [name.strip() for name in names]
+    return [unicodedata.normalize("NFKC", name).strip() for name in names]
 
 
 def _pictures(description: Path, root: str, key: str, entry: str) -> Iterator[Path]:
