@@ -10,40 +10,42 @@ from statistics import median
 import numpy as np
 
 from edge.console import table
+from edge.detect.detector import Detector
 from edge.detect.model import Model, Precision, open_model
 from edge.detect.onnx_runtime import OnnxRuntimeBackend, session_options
 from edge.detect.views import views_of
 from edge.sim.farm import Farm
 
-ROUNDS, RUNS_PER_ROUND = 15, 4
+ROUNDS, FRAMES_PER_ROUND = 10, 8
 
 
-def backend(
-    model: Model, precision: Precision, threads: int, profile: Path | None = None
-) -> OnnxRuntimeBackend:
-    options = session_options(threads)
+def detector(model: Model, precision: Precision, one_core: bool, profile: Path | None = None) -> Detector:
+    options = session_options(1 if one_core else None)
     if profile:
         options.enable_profiling, options.profile_file_prefix = True, str(profile)
-    return OnnxRuntimeBackend(model.graph(precision, for_cpu=True), precision, model.path, options)
+    backend = OnnxRuntimeBackend(model.graph(precision, for_cpu=True), precision, model.path, options)
+    if one_core:
+        backend.lanes = 1
+    return Detector(model.card, backend)
 
 
-def milliseconds(backends: list[OnnxRuntimeBackend], picture: np.ndarray) -> list[float]:
-    """In turns, so that a busy neighbour slows all alike."""
-    times: list[list[float]] = [[] for _ in backends]
+def milliseconds(detectors: list[Detector], picture: np.ndarray) -> list[float]:
+    """For each picture of a stream. In turns, so that a busy neighbour slows all alike."""
+    times: list[list[float]] = [[] for _ in detectors]
     for _ in range(ROUNDS):
-        for each, own in zip(backends, times, strict=True):
-            for _ in range(RUNS_PER_ROUND):
-                started = time.perf_counter()
-                each.run([picture], 0.25)
-                own.append(1000 * (time.perf_counter() - started))
+        for each, own in zip(detectors, times, strict=True):
+            started = time.perf_counter()
+            list(each.detect_each([picture] * FRAMES_PER_ROUND, np.asarray))
+            own.append(1000 * (time.perf_counter() - started) / FRAMES_PER_ROUND)
     return [median(own) for own in times]
 
 
-def carafe_share(model: Model, threads: int, picture: np.ndarray) -> float:
+def carafe_share(model: Model, picture: np.ndarray) -> float:
     with tempfile.TemporaryDirectory() as folder:
-        profiled = backend(model, "int8", threads, Path(folder, "profile"))
-        profiled.run([picture] * ROUNDS, 0.25)
-        events = json.loads(Path(profiled.session.end_profiling()).read_text())
+        profiled = detector(model, "int8", True, Path(folder, "profile"))
+        for _ in range(2 * ROUNDS):
+            profiled.detect(picture)
+        events = json.loads(Path(profiled.backend.session.end_profiling()).read_text())
     nodes = [event for event in events if event["cat"] == "Node"]
     return sum(node["dur"] for node in nodes if "carafe" in node["name"]) / sum(node["dur"] for node in nodes)
 
@@ -54,22 +56,22 @@ def main() -> None:
     model, rows = open_model(parser.parse_args().model), []
     for size in ((1920, 1080), (1080, 1080)):
         picture = views_of(Farm(15, 15, seed=2, size=size).observe()[0], model.card.input_shape)[0].pixels
-        for threads in (1, 2):
+        shape, share = "{1}x{0}".format(*picture.shape), f"{carafe_share(model, picture):.1%}"
+        for cores, one_core in (("one", True), ("all (default)", False)):
             exact, rough = milliseconds(
-                [backend(model, "fp32", threads), backend(model, "int8", threads)], picture
+                [detector(model, precision, one_core) for precision in ("fp32", "int8")], picture
             )
-            share = carafe_share(model, threads, picture)
             rows.append(
                 (
-                    "{1}x{0}".format(*picture.shape),
-                    threads,
+                    shape,
+                    cores,
                     f"{exact:.1f}",
                     f"{rough:.1f}",
                     f"{exact / rough:.2f}",
-                    f"{share:.1%}",
+                    share if one_core else None,
                 )
             )
-    print(table(("input", "threads", "FP32 ms", "INT8 ms", "ratio", "CARAFE's share"), rows))
+    print(table(("input", "cores", "FP32 ms", "INT8 ms", "ratio", "CARAFE's share"), rows))
 
 
 if __name__ == "__main__":

@@ -77,6 +77,11 @@ def least_error_grid(histogram: Histogram, signed: bool, effect: Effect, power: 
     return Grid.spanning(*best((low, high * clip) for clip in _CLIPS), signed)
 
 
+def weight_steps(kernel: np.ndarray) -> np.ndarray:
+    """One step for each output channel, never so small that FP16 would round it to zero."""
+    return np.maximum(np.abs(kernel).max((1, 2, 3)) / 127, 1e-6).astype(np.float32)
+
+
 def collect_histograms(
     model: onnx.ModelProto, names: Sequence[str], pictures: Iterable[np.ndarray]
 ) -> dict[str, Histogram]:

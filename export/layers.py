@@ -40,6 +40,7 @@ class Anatomy:
         for node in self.nodes:
             for name in node.input:
                 self.consumers[name].append(node)
+        self.pooled = {node.input[0] for node in self.nodes if node.op_type == "ReduceMean"}  # by attention
         self.layers = [
             layer for node in self.nodes if node.op_type == "Conv" and (layer := self._layer(node))
         ]

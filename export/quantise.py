@@ -8,11 +8,11 @@ import onnx
 
 from edge.detect.backend import INPUT
 from edge.detect.graph_builder import GraphBuilder
-from edge.detect.graphs import copied, replace_nodes
+from edge.detect.graphs import CARAFE, copied, replace_nodes
 from edge.errors import UserError
-from export.cpu_layout import keep_channels_last
+from export.cpu_layout import keep_channels_last, pack_stem
 from export.half import in_half_precision
-from export.histograms import Grid, GridChooser, Histogram, collect_histograms, least_error_grid
+from export.histograms import Grid, GridChooser, Histogram, collect_histograms, least_error_grid, weight_steps
 from export.layers import MOVERS, Anatomy, Layer
 
 _PIXEL_GRID = Grid(1 / 255, 0, signed=False)
@@ -52,7 +52,7 @@ class Calibration:
 
         for node in model.graph.node:
             if node.output[0] in convs:
-                steps = _weight_steps(self._graph.array(originals[node.output[0]].input[1])).astype(real)
+                steps = weight_steps(self._graph.array(originals[node.output[0]].input[1])).astype(real)
                 node.input[0] = quantised(node.input[0])
                 node.input[1] = _round_trip(
                     build, node.input[1], steps, np.zeros(len(steps), np.int8), axis=0
@@ -67,7 +67,12 @@ class Calibration:
         """Unsigned Q/DQ around every step of a layer, which ONNX Runtime fuses into integer kernels."""
         layers = [layer for layer in self._graph.layers if layer.name not in float_layers]
         convs = {layer.conv.output[0] for layer in layers}
-        coded = convs | {name for layer in layers for name in (layer.conv.input[0], layer.output)}
+        # Attention works in float, so rounding what it pools would only cost time.
+        coded = (
+            convs
+            | {layer.conv.input[0] for layer in layers}
+            | ({layer.output for layer in layers} - self._graph.pooled)
+        )
         for node in self._graph.nodes:
             if node.output[0] in self._links and coded.issuperset(self._graph.data_inputs(node)):
                 coded.update(node.output)
@@ -80,6 +85,8 @@ class Calibration:
         for node in model.graph.node:
             if node.output[0] in convs:
                 self._use_integer_weights(build, node)
+            elif node.op_type == CARAFE and coded.issuperset((*node.input, *node.output)):
+                self._mix_in_integers(build, node)
             build.nodes.append(node)
             for index, name in enumerate(node.output):
                 if name == self._pixels and self._graph.layers[0] in layers:  # the bytes are the codes
@@ -95,12 +102,13 @@ class Calibration:
                         build, node.output[index], np.float32(grid.step), np.uint8(grid.zero), output=name
                     )
         replace_nodes(model, build.nodes)
+        pack_stem(model)
         keep_channels_last(model)
         return model
 
     def _use_integer_weights(self, build: GraphBuilder, conv: onnx.NodeProto) -> None:
         kernel = self._graph.array(conv.input[1])
-        steps = _weight_steps(kernel)
+        steps = weight_steps(kernel)
         codes = np.round(kernel / steps[:, None, None, None]).astype(np.int8)
         conv.input[1] = build.add("DequantizeLinear", codes, steps, np.zeros(len(steps), np.int8), axis=0)
         if len(conv.input) > 2:
@@ -109,6 +117,18 @@ class Calibration:
             conv.input[2] = build.add(
                 "DequantizeLinear", codes, steps, np.zeros(len(steps), np.int32), axis=0
             )
+
+    def _mix_in_integers(self, build: GraphBuilder, carafe: onnx.NodeProto) -> None:
+        source, result = (self._grid(name, signed=False) for name in (carafe.input[0], carafe.output[0]))
+        grids = (
+            np.float32(source.step),
+            np.int8(source.zero - 128),
+            np.float32(result.step),
+            np.uint8(result.zero),
+        )
+        carafe.input.extend(map(build.constant, grids))
+        block = next(entry for entry in carafe.attribute if entry.name == "block")
+        block.i = min(block.i, 2)  # integer products are cheap enough that spreading the weights costs more
 
     def _links_between(self, layers: list[Layer]) -> set[str]:
         """Outputs of the sums and movers that carry feature maps from one layer to the next."""
@@ -156,11 +176,6 @@ class Calibration:
 
 def _silu(values: np.ndarray) -> np.ndarray:
     return values * (1 + np.tanh(values / 2)) / 2
-
-
-def _weight_steps(kernel: np.ndarray) -> np.ndarray:
-    """One step for each output channel, never so small that FP16 would round it to zero."""
-    return np.maximum(np.abs(kernel).max((1, 2, 3)) / 127, 1e-6).astype(np.float32)
 
 
 def _round_trip(

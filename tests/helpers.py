@@ -44,7 +44,7 @@ def write_video(path, pictures, rate=10):
 class BlobBackend:
     """Reports each painted animal, clipped to the view, whatever its size."""
 
-    name, precision, fallbacks = "blobs", "fp32", ()
+    name, precision, lanes, fallbacks = "blobs", "fp32", 2, ()
 
     def run(self, pictures, _min_score):
         found = []

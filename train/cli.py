@@ -136,6 +136,9 @@ def _add_training_commands(subparsers: Any) -> None:
             "--teacher", metavar="WEIGHTS", help="distil from this checkpoint or Ultralytics .pt file"
         )
         command.add_argument("--seed", type=within(int, 0, 2**31), default=0)
+        command.add_argument(
+            "--validations", type=within(int, 1), metavar="N", help="evenly spaced over the run (default: 4)"
+        )
         command.add_argument("--fp32", action="store_true", help="no mixed precision")
 
 

@@ -4,6 +4,7 @@ import json
 import logging
 from argparse import Namespace
 from collections import Counter
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from edge.console import table
@@ -133,6 +134,7 @@ def _plan(options: Namespace, model: str) -> "Plan":
         options.crop,
         options.lr,
     )
+    recipe = replace(recipe, validations=options.validations or recipe.validations)
     return Plan(
         model.lower(), recipe, options.seed, options.minutes, options.start, options.teacher, not options.fp32
     )

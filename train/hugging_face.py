@@ -17,7 +17,7 @@ _SIDE = 1024  # its own processor then scales each view as the model expects
 
 
 class _Backend:
-    name, precision = "transformers", "fp32"
+    name, precision, lanes = "transformers", "fp32", 1
     fallbacks: Sequence[str] = ()
 
     def __init__(self, processor: Any, network: Any):

@@ -11,7 +11,7 @@ from train.networks.network import Network, network_input
 
 
 class TorchBackend:
-    name, precision = "pytorch", "fp32"
+    name, precision, lanes = "pytorch", "fp32", 1
     fallbacks: Sequence[str] = ()
 
     def __init__(self, network: Network):

@@ -15,6 +15,7 @@ PENDING = "pending"  # the precision of a back end that has no engine yet
 class Backend(Protocol):
     name: str
     precision: str
+    lanes: int  # how many pictures it can work on at once
     fallbacks: Sequence[str]  # why each faster choice is not in use
 
     def run(self, pictures: Sequence[np.ndarray], min_score: float) -> list[Detections]:

@@ -1,8 +1,10 @@
 """A picture in, each animal once out."""
 
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import replace
+from itertools import islice
 from typing import TypeVar
 
 import numpy as np
@@ -24,7 +26,7 @@ class Detector:
         # All whole animals compete, so that one is never two species. A head never hides its body.
         parts = [meaning_of(name).part for name in card.classes]
         self._groups = np.array([parts.index(part) for part in parts])
-        self._network_thread = ThreadPoolExecutor(1, "network")
+        self._network_threads = ThreadPoolExecutor(backend.lanes, "network")
 
     def with_threshold(self, score_threshold: float) -> "Detector":
         return Detector(self.card.model_copy(update={"score_threshold": score_threshold}), self.backend)
@@ -36,24 +38,27 @@ class Detector:
     def detect_each(
         self, items: Iterable[Item], image_of: Callable[[Item], np.ndarray]
     ) -> Iterator[tuple[Item, Detections]]:
-        """Reads and prepares each picture while the network is busy with the one before."""
-        waiting = None
-        try:
-            for item in items:
-                previous, waiting = waiting, (item, self._start(image_of(item)))
-                if previous:
-                    yield previous[0], self._finish(*previous[1])
-        except Exception:
-            if waiting:  # the last good frame of a damaged video still counts
-                yield waiting[0], self._finish(*waiting[1])
-            raise
-        if waiting:
-            yield waiting[0], self._finish(*waiting[1])
+        """In order. Reads and prepares the next pictures while the network is busy."""
+        waiting: deque[tuple[Item, list[View], Future[list[Detections]]]] = deque()
+
+        def oldest() -> tuple[Item, Detections]:
+            item, views, pending = waiting.popleft()
+            return item, self._finish(views, pending)
+
+        for item in items:
+            waiting.append((item, *self._start(image_of(item))))
+            while len(waiting) > 1 and (
+                waiting[0][2].done()
+                or sum(len(views) for _, views, _ in islice(waiting, 1, None)) >= self.backend.lanes
+            ):
+                yield oldest()
+        while waiting:
+            yield oldest()
 
     def _start(self, image: np.ndarray) -> tuple[list[View], Future[list[Detections]]]:
         views = views_of(image, self.card.input_shape)
         pictures = [view.pixels for view in views]
-        return views, self._network_thread.submit(self.backend.run, pictures, self.card.score_threshold)
+        return views, self._network_threads.submit(self.backend.run, pictures, self.card.score_threshold)
 
     def _finish(self, views: list[View], pending: Future[list[Detections]]) -> Detections:
         found = [self._distinct(rows, view) for rows, view in zip(pending.result(), views, strict=True)]

@@ -8,6 +8,10 @@ import onnx
 from onnx import helper, numpy_helper
 
 
+def ints(*values: Any) -> np.ndarray:
+    return np.array(values, np.int64).ravel()
+
+
 class GraphBuilder:
     """Constants go straight into the model. Nodes collect here, for the caller to place."""
 

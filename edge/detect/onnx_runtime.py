@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -12,6 +13,10 @@ from edge.detections import Detections
 from edge.errors import UserError
 
 _CPU_INFO = Path("/proc/cpuinfo")
+_CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+# Pictures run side by side: many of a network's steps are too small to share out among cores.
+LANES = min(_CORES, 4)
+_LANE_THREADS = ThreadPoolExecutor(LANES, "onnxruntime")
 
 onnxruntime.disable_telemetry_events()
 
@@ -22,10 +27,7 @@ def session_options(threads: int | None = None, as_written: bool = False) -> onn
     if as_written:
         options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
     options.log_severity_level = 4  # failures come back as exceptions
-    # The default counts the machine's cores, not those that this process may use.
-    options.intra_op_num_threads = threads or (
-        len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else 0
-    )
+    options.intra_op_num_threads = threads or _CORES - LANES + 1  # each lane's own thread also works
     options.add_session_config_entry("session.force_spinning_stop", "1")  # idle between frames
     # Without VNNI, x86 sums INT8 products in 16 bits, which overflows. The cure halves the speed.
     if not (_CPU_INFO.exists() and "vnni" in _CPU_INFO.read_text()):
@@ -40,7 +42,7 @@ def cpu_session(
 
 
 class OnnxRuntimeBackend:
-    name = "onnxruntime"
+    name, lanes = "onnxruntime", LANES
     fallbacks: Sequence[str] = ()
 
     def __init__(
@@ -58,8 +60,10 @@ class OnnxRuntimeBackend:
             raise self._failure("load", error) from None
 
     def run(self, pictures: Sequence[np.ndarray], min_score: float) -> list[Detections]:
-        # One at a time: on a CPU a batch only spills the cache.
-        return [candidates(*self.outputs(picture), min_score) for picture in pictures]
+        # Not as a batch, which on a CPU only spills the cache.
+        return list(
+            _LANE_THREADS.map(lambda picture: candidates(*self.outputs(picture), min_score), pictures)
+        )
 
     def outputs(self, picture: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         try:

@@ -31,7 +31,7 @@ def anchor_free_loss(head: AnchorFreeHead, maps: list[Tensor], targets: Targets)
     truth, centres, strides = targets.boxes[animals], centres[cells], strides[cells]
     chosen_bins = bins[pictures, cells].float()
     box = 1 - ciou(head.boxes_from_bins(chosen_bins, centres, strides) / strides, truth / strides)
-    sides = torch.cat((centres - truth[:, :2], truth[:, 2:] - centres), 1) / strides
+    sides = (truth / strides - centres) * truth.new_tensor((-1, -1, 1, 1))
     # Cross-entropy against all zeros, corrected at the few positive cells.
     classes = F.softplus(logits).sum() - (logits[pictures, cells, targets.classes[animals]] * quality).sum()
     losses = (

@@ -9,6 +9,7 @@ from torch import Tensor, nn
 from train.networks.blocks import Conv
 
 BINS = 16
+_BOTH_CORNERS = ((1, 0, 1, 0), (0, 1, 0, 1))
 ANCHORS = (
     ((10, 13), (16, 30), (33, 23)),
     ((30, 61), (62, 45), (59, 119)),
@@ -63,14 +64,20 @@ class AnchorFreeHead(nn.Module):
         ]
 
     def flatten(self, maps: list[Tensor]) -> tuple[Tensor, Tensor, Tensor, Tensor]:
-        """Box bins, class logits, centres in pixels and strides, with one row per cell of all levels."""
+        """Box bins, class logits, centres in cells and strides, with one row per cell of all levels.
+
+        The last two have a column for each side of a box, since broadcasting over so short an axis is slow.
+        """
         box_maps, class_maps = maps[: len(self.strides)], maps[len(self.strides) :]
-        cells = [cell_corners(level) + 0.5 for level in box_maps]
-        strides = torch.cat([torch.full_like(c[:, :1], s) for c, s in zip(cells, self.strides, strict=True)])
+        cells = [
+            cell_corners(level) @ level.new_tensor(_BOTH_CORNERS, dtype=torch.float32) + 0.5
+            for level in box_maps
+        ]
+        strides = torch.cat([torch.full_like(c, s) for c, s in zip(cells, self.strides, strict=True)])
         return (
             torch.cat([cells_last(level, 4 * BINS) for level in box_maps], 1),
             torch.cat([cells_last(level, self.classes) for level in class_maps], 1),
-            torch.cat(cells) * strides,
+            torch.cat(cells),
             strides,
         )
 
@@ -78,8 +85,8 @@ class AnchorFreeHead(nn.Module):
         # A softmax over rows of 16 is slow. Two products give the same mean, and the clamp keeps them finite.
         odds = bins.float().clamp(-80, 80).exp()
         side_of_bin = torch.eye(4, device=bins.device).repeat_interleave(BINS, 0)
-        sides = odds @ (side_of_bin * self.bins.repeat(4)[:, None]) / (odds @ side_of_bin) * strides
-        return torch.cat((centres - sides[..., :2], centres + sides[..., 2:]), -1)
+        offsets = torch.cat((-self.bins, -self.bins, self.bins, self.bins))[:, None]
+        return (centres + odds @ (side_of_bin * offsets) / (odds @ side_of_bin)) * strides
 
     def decode(self, maps: list[Tensor]) -> tuple[Tensor, Tensor]:
         bins, logits, centres, strides = self.flatten(maps)

@@ -36,7 +36,7 @@ class TensorRtBackend:
         self._runners: dict[EngineShape, EngineRunner | Backend] = {}
         self._in_use: set[tuple[str, str]] = set()
         self._lock = threading.Lock()
-        self.name, self.precision = "tensorrt", PENDING
+        self.name, self.precision, self.lanes = "tensorrt", PENDING, 1
         self.fallbacks: Sequence[str] = ()
 
     def run(self, pictures: Sequence[np.ndarray], min_score: float) -> list[Detections]:
