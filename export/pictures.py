@@ -16,7 +16,7 @@ from train.data.likeness import is_blank, most_varied, thumbnail
 
 MIN_PICTURES = 16
 MAX_CONSIDERED = 1000
-FOR_SCALES, FOR_CHECK = 64, 128
+FOR_SCALES, FOR_CHECK = 128, 128
 VIEWS_PER_PICTURE = 4
 MAX_VIEWS = 2 * (FOR_SCALES + FOR_CHECK)
 
@@ -45,7 +45,7 @@ def choose_pictures(files: Sequence[Path], shape: InputShape, name: str) -> Pict
     if len(chosen) < MIN_PICTURES:
         raise UserError(
             f"{name}: {_fault(len(places), blank, len(chosen))}; calibration needs at least {MIN_PICTURES} "
-            "different pictures with animals, and does best with 200 from the site, by day and by night"
+            "different pictures with animals, and does best with 300 from the site, by day and by night"
         )
 
     # Alternate ranks, so that both lists get ordinary and unusual pictures.

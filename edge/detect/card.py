@@ -20,7 +20,7 @@ class ModelCard(BaseModel):
     input_multiple: Annotated[int, Field(gt=0)] | None = 32  # None: only the full input size is accepted
     takes_batches: bool = True
     score_threshold: Share = 0.25
-    nms_iou: Share = 0.6
+    nms_iou: Share = 0.5
     row_limit: int | None = None  # a cap built into a foreign graph; ours have none
 
     @property
