@@ -13,30 +13,24 @@ from edge.detect.model import open_model
 from edge.detect.reference import log_odds
 from export.calibrate import forms_of
 from export.convert import float_graph
-from export.histograms import Grid, Histogram, percentile_grid
+from export.histograms import Effect, Grid, Histogram, least_error_grid
 from export.pictures import choose_pictures
 from export.quantise import Calibration
 
 CHECK_PICTURES = 40
 
 
-def least_squares(histogram: Histogram, signed: bool) -> Grid:
-    values = histogram.values
-
-    def error(grid: Grid) -> float:
-        codes = np.clip(np.round(values / grid.step) + grid.zero, *((-128, 127) if signed else (0, 255)))
-        return histogram.counts @ ((codes - grid.zero) * grid.step - values) ** 2
-
-    return min(
-        (
-            Grid.spanning(values.min() * clip, values.max() * clip, signed)
-            for clip in np.geomspace(1, 0.05, 40)
-        ),
-        key=error,
-    )
+def min_max(histogram: Histogram, signed: bool, _effect: Effect) -> Grid:
+    return Grid.spanning(histogram.values.min(), histogram.values.max(), signed)
 
 
-def entropy(histogram: Histogram, signed: bool) -> Grid:
+def percentile(histogram: Histogram, signed: bool, _effect: Effect) -> Grid:
+    shares = histogram.counts.cumsum() / histogram.counts.sum()
+    low, high = histogram.values[np.searchsorted(shares, (1e-5, 1 - 1e-5))]
+    return Grid.spanning(low, high, signed)
+
+
+def entropy(histogram: Histogram, signed: bool, _effect: Effect) -> Grid:
     """The clip at which 128 levels describe the magnitudes with the least Kullback-Leibler divergence."""
     magnitudes = np.abs(histogram.values)
     counts, edges = np.histogram(magnitudes, 2048, (0, magnitudes.max()), weights=histogram.counts)
@@ -66,10 +60,11 @@ def main() -> None:
     wanted = np.concatenate([exact.outputs(picture)[1].max(1) for picture in checks])
     calibration, rows = Calibration(float_graph(model), pictures.for_scales[::3]), []
     choosers = {
-        "min-max": partial(percentile_grid, clipped=0),
-        "99.999th percentile": partial(percentile_grid, clipped=1e-5),
+        "min-max": min_max,
+        "99.999th percentile": percentile,
         "entropy": entropy,
-        "least squared error": least_squares,
+        "least squared error": partial(least_error_grid, power=2),
+        "least fourth-power error": least_error_grid,
     }
     for name, chooser in choosers.items():
         calibration.choose_with(chooser)

@@ -3,7 +3,6 @@
 import logging
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -20,7 +19,6 @@ from export.carafe import with_standard_operators
 from export.convert import copy_float_graphs, float_graph
 from export.drift import cancel_drift
 from export.folder import model_folder
-from export.histograms import percentile_grid
 from export.judge import Judge
 from export.pictures import choose_pictures
 from export.quantise import Calibration
@@ -28,9 +26,7 @@ from train.data.dataset import Dataset
 
 log = logging.getLogger(__name__)
 
-PROBE_PICTURES, CLIP_PICTURES = 3, 32
-# The rare large activations are the animals in one network, and mere outliers in the next.
-CLIPPED_SHARES = (0.0, 1e-6, 1e-5)
+PROBE_PICTURES = 3
 FLOAT_SHARES = (0.04, 0.1, 0.25, 0.5)  # of the layers; beyond half, INT8 no longer pays
 
 
@@ -77,42 +73,15 @@ def calibrate(
         exact = OnnxRuntimeBackend(model.graph("fp32"), "fp32", model.path)
         judge = Judge(Detector(model.card, exact), pictures, labelled, budget, name)
         calibration = Calibration(graph, progress(pictures.for_scales, "measuring"))
-        clipped = _choose_clipping(calibration, exact, pictures.for_scales, model.path)
         figures, graphs = {}, []
         for form in forms_of(calibration, model.path):
             chosen = figures[form.name] = _within_budget(
                 form, calibration.layer_names, judge, exact, pictures.for_scales
             )
-            chosen["clipped"] = clipped
             graphs.append(cancel_drift(form.stored(chosen["float_layers"]), chosen["drift"]))
         copy_float_graphs(model, graph, folder)
         folder.add_int8_graphs(*graphs).check = figures
     return figures
-
-
-def _choose_clipping(
-    calibration: Calibration, exact: OnnxRuntimeBackend, pictures: Sequence[np.ndarray], origin: Path
-) -> float:
-    """Sets the calibration to the share that moves the scores least, and gives it."""
-    pictures = pictures[:: max(len(pictures) // CLIP_PICTURES, 1)]
-    scores = [exact.outputs(picture)[1] for picture in pictures]
-
-    def harm(share: float) -> float:
-        calibration.choose_with(partial(percentile_grid, clipped=share))
-        return _squared_error(forms_of(calibration, origin)[1].backend(), pictures, scores)
-
-    best = min(CLIPPED_SHARES, key=harm)
-    calibration.choose_with(partial(percentile_grid, clipped=best))
-    return best
-
-
-def _squared_error(
-    backend: OnnxRuntimeBackend, pictures: Sequence[np.ndarray], scores: Sequence[np.ndarray]
-) -> float:
-    return sum(
-        float(((backend.outputs(picture)[1] - wanted) ** 2).sum())
-        for picture, wanted in zip(pictures, scores, strict=True)
-    )
 
 
 def _within_budget(
@@ -146,9 +115,9 @@ def by_sensitivity(
     scores = [exact.outputs(picture)[1] for picture in pictures]
     busiest = np.argsort([-(each**2).sum() for each in scores])[:PROBE_PICTURES]
 
-    probes, wanted = [pictures[row] for row in busiest], [scores[row] for row in busiest]
-    harms = {
-        layer: _squared_error(form.backend(set(layers) - {layer}), probes, wanted)
-        for layer in progress(layers, "layers")
-    }
+    def harm(layer: str) -> float:
+        backend = form.backend(set(layers) - {layer})
+        return sum(float(((backend.outputs(pictures[row])[1] - scores[row]) ** 2).sum()) for row in busiest)
+
+    harms = {layer: harm(layer) for layer in progress(layers, "layers")}
     return sorted(layers, key=harms.__getitem__, reverse=True)

@@ -14,6 +14,7 @@ from export.carafe import with_standard_operators
 # A bin is the top 16 bits of a float: within 0.4% at any size, so one pass needs no range first.
 _BIN_VALUES = ((np.arange(2**16, dtype=np.uint32) << 16) + 2**15).view(np.float32)
 _SAMPLES_PER_PICTURE = 100_000
+_CLIPS = np.geomspace(1, 0.1, 30)
 
 
 @dataclass(frozen=True)
@@ -43,16 +44,37 @@ class Grid:
         step = max(high - low, 0.01) / 255
         return cls(step, round(-low / step), False)
 
+    def nearest(self, values: np.ndarray) -> np.ndarray:
+        codes = np.clip(np.round(values / self.step) + self.zero, *((-128, 127) if self.signed else (0, 255)))
+        return (codes - self.zero) * self.step
 
-GridChooser = Callable[[Histogram, bool], Grid]
+
+Effect = Callable[[np.ndarray], np.ndarray]
+GridChooser = Callable[[Histogram, bool, Effect], Grid]
 
 
-def percentile_grid(histogram: Histogram, signed: bool, clipped: float = 1e-6) -> Grid:
-    """`clipped` is the share of the values that is given up at each end."""
-    order = np.argsort(histogram.values)
-    shares = histogram.counts[order].cumsum() / histogram.counts.sum()
-    low, high = histogram.values[order][np.searchsorted(shares[:-1], (clipped, 1 - clipped))]
-    return Grid.spanning(float(low), float(high), signed)
+def least_error_grid(histogram: Histogram, signed: bool, effect: Effect, power: int = 4) -> Grid:
+    """The grid with the least error to that power, measured after `effect`: what the network does next.
+
+    The rare large activations are the animals. Squared error clips them to serve the background.
+    """
+    values = histogram.values
+    wanted = effect(values)
+
+    def best(ranges: Iterable[tuple[float, float]]) -> tuple[float, float]:
+        return min(
+            ranges,
+            key=lambda span: (
+                histogram.counts
+                @ (effect(Grid.spanning(span[0], span[1], signed).nearest(values)) - wanted) ** power
+            ),
+        )
+
+    low, high = float(values.min()), float(values.max())
+    if signed:
+        return Grid.spanning(*best((low * clip, high * clip) for clip in _CLIPS), signed)
+    low, _ = best((low * clip, high) for clip in _CLIPS)
+    return Grid.spanning(*best((low, high * clip) for clip in _CLIPS), signed)
 
 
 def weight_steps(kernel: np.ndarray) -> np.ndarray:

@@ -12,7 +12,7 @@ from edge.detect.graphs import CARAFE, copied, replace_nodes
 from edge.errors import UserError
 from export.cpu_layout import keep_channels_last, pack_stem
 from export.half import in_half_precision
-from export.histograms import Grid, GridChooser, Histogram, collect_histograms, percentile_grid, weight_steps
+from export.histograms import Grid, GridChooser, Histogram, collect_histograms, least_error_grid, weight_steps
 from export.layers import MOVERS, Anatomy, Layer
 
 _PIXEL_GRID = Grid(1 / 255, 0, signed=False)
@@ -25,12 +25,12 @@ class Calibration:
             raise UserError("this network has no convolutions that INT8 would speed up; use it in FP16")
         self.layer_names = [layer.name for layer in graph.layers]
         self._pixels = graph.layers[0].conv.input[0]
-        before_silu = {layer.conv.output[0] for layer in graph.layers if layer.product}
+        self._before_silu = {layer.conv.output[0] for layer in graph.layers if layer.product}
         self._links = self._links_between(graph.layers)
         self._sharing = self._scale_groups()
-        names = sorted(before_silu | set(self._sharing))
+        names = sorted(self._before_silu | set(self._sharing))
         self._histograms = collect_histograms(model, names, pictures)
-        self.choose_with(percentile_grid)
+        self.choose_with(least_error_grid)
 
     def choose_with(self, choose: GridChooser) -> None:
         self._choose = choose
@@ -171,7 +171,11 @@ class Calibration:
 
     def _choose_grid(self, group: frozenset[str], signed: bool) -> Grid:
         histogram = Histogram.joined([self._histograms[name] for name in sorted(group)])
-        return self._choose(histogram, signed)
+        return self._choose(histogram, signed, _silu if group <= self._before_silu else np.asarray)
+
+
+def _silu(values: np.ndarray) -> np.ndarray:
+    return values * (1 + np.tanh(values / 2)) / 2
 
 
 def _round_trip(
