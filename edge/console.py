@@ -8,6 +8,7 @@ import signal
 import sys
 from collections.abc import Callable, Iterable, Sequence
 from importlib.metadata import version
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from edge.errors import UserError
@@ -16,6 +17,7 @@ if TYPE_CHECKING:
     from tqdm import tqdm
 
 PRECISIONS = ("fp32", "fp16", "int8")
+MANY_PATHS: dict[str, Any] = {"type": Path, "nargs": "+", "action": "extend"}
 MODEL_HELP = "a starter's name, a model folder, or an .onnx file from Ultralytics"
 _EXTRAS = {
     "onnxsim": "export",

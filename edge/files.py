@@ -1,5 +1,6 @@
 """Reading users' text files and writing ours safely."""
 
+import fcntl
 import os
 import tempfile
 from collections.abc import Collection, Iterator
@@ -39,6 +40,15 @@ def write_atomically(path: Path, content: bytes) -> None:
         file.flush()
         os.fsync(file.fileno())
     partial.replace(path)
+
+
+@contextmanager
+def locked_folder(folder: Path) -> Iterator[None]:
+    """Makes the folder, and waits until no other process or thread is in such a block for it."""
+    folder.mkdir(parents=True, exist_ok=True)
+    with (folder / ".lock").open("a") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        yield
 
 
 @contextmanager

@@ -6,7 +6,7 @@ import logging
 from collections.abc import Sequence
 from pathlib import Path
 
-from edge.console import MODEL_HELP, PRECISIONS, run_command, table, within
+from edge.console import MANY_PATHS, MODEL_HELP, PRECISIONS, run_command, table, within
 from edge.errors import UserError
 
 log = logging.getLogger(__name__)
@@ -30,20 +30,13 @@ def main(arguments: Sequence[str] | None = None) -> int:
     calibrate = commands.add_parser("calibrate", help="add INT8, if it stays within budget")
     calibrate.add_argument(
         "--images",
-        type=Path,
-        nargs="+",
-        action="extend",
         required=True,
         metavar="PATH",
         help="photos, folders or videos from the site",
+        **MANY_PATHS,
     )
     calibrate.add_argument(
-        "--data",
-        type=Path,
-        nargs="+",
-        action="extend",
-        metavar="D",
-        help="also check mAP50 on this dataset's validation split",
+        "--data", metavar="D", help="also check mAP50 on this dataset's validation split", **MANY_PATHS
     )
     calibrate.add_argument("--out", type=Path, metavar="MODEL", help="(default: the model's own folder)")
     calibrate.set_defaults(handler=_calibrate)
@@ -62,12 +55,10 @@ def main(arguments: Sequence[str] | None = None) -> int:
     verify = commands.add_parser("verify", help="compare the checkpoint, each precision and each engine")
     verify.add_argument(
         "--data",
-        type=Path,
-        nargs="+",
-        action="extend",
         required=True,
         metavar="D",
         help="labelled pictures; their validation split, if they have one",
+        **MANY_PATHS,
     )
     verify.set_defaults(handler=_verify)
 

@@ -6,12 +6,11 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from edge.console import PRECISIONS, name_pair, run_command, within
+from edge.console import MANY_PATHS, PRECISIONS, name_pair, run_command, within
 from train import commands
 from train.recipes import RECIPES
 
 _ANY_MODEL = "a starter, a model folder, a checkpoint, an Ultralytics .onnx file, or a Hugging Face detector"
-_MANY_PATHS: dict[str, Any] = {"type": Path, "nargs": "+", "action": "extend"}
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -27,13 +26,13 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 def _add_data_commands(subparsers: Any) -> None:
     frames = subparsers.add_parser("frames", help="take the frames worth labelling from videos")
-    frames.add_argument("paths", metavar="VIDEO", help="videos, or folders of them", **_MANY_PATHS)
+    frames.add_argument("paths", metavar="VIDEO", help="videos, or folders of them", **MANY_PATHS)
     frames.add_argument("--out", type=Path, required=True, metavar="DIR")
     frames.add_argument("--every", type=within(int, 1), default=90, metavar="N", help="(default: 90)")
     frames.set_defaults(handler=commands.frames)
 
     label = subparsers.add_parser("label", help="write pre-labels beside pictures, to correct in LabelMe")
-    label.add_argument("paths", metavar="PATH", help="pictures, or folders of them", **_MANY_PATHS)
+    label.add_argument("paths", metavar="PATH", help="pictures, or folders of them", **MANY_PATHS)
     label.add_argument(
         "--model", default="herd", help=f"{_ANY_MODEL} such as facebook/detr-resnet-50 (default: herd)"
     )
@@ -46,7 +45,7 @@ def _add_data_commands(subparsers: Any) -> None:
 
     imports = subparsers.add_parser("import", help="labels in any format to a checked, split dataset")
     imports.add_argument(
-        "sources", metavar="SOURCE", help="LabelMe, VOC, COCO, VisDrone, YOLO or points", **_MANY_PATHS
+        "sources", metavar="SOURCE", help="LabelMe, VOC, COCO, VisDrone, YOLO or points", **MANY_PATHS
     )
     imports.add_argument("--out", type=Path, required=True, metavar="DATASET")
     imports.add_argument(
@@ -103,7 +102,7 @@ def _add_training_commands(subparsers: Any) -> None:
 
     for command in (fit, compare):
         command.add_argument(
-            "--data", required=True, metavar="D", help="datasets, merged by class name", **_MANY_PATHS
+            "--data", required=True, metavar="D", help="datasets, merged by class name", **MANY_PATHS
         )
         command.add_argument("--out", type=Path, required=True, metavar="RUN")
         command.add_argument("--recipe", choices=RECIPES, default="default")
@@ -145,7 +144,7 @@ def _add_training_commands(subparsers: Any) -> None:
 def _add_judging_commands(subparsers: Any) -> None:
     score = subparsers.add_parser("eval", help="score a model, and store the threshold that counts best")
     score.add_argument("model", metavar="MODEL", help=_ANY_MODEL)
-    score.add_argument("--data", required=True, metavar="D", **_MANY_PATHS)
+    score.add_argument("--data", required=True, metavar="D", **MANY_PATHS)
     score.add_argument("--split", choices=("train", "val", "test", "all"), help="(default: val)")
     score.add_argument("--precision", choices=PRECISIONS, help="of a model folder (default: the fastest)")
     score.add_argument(
@@ -162,7 +161,7 @@ def _add_judging_commands(subparsers: Any) -> None:
 
     explain = subparsers.add_parser("explain", help="draw Grad-CAM: what the network looked at")
     explain.add_argument("model", metavar="MODEL", help="a starter, a checkpoint or a model folder")
-    explain.add_argument("paths", metavar="PATH", help="pictures, or folders of them", **_MANY_PATHS)
+    explain.add_argument("paths", metavar="PATH", help="pictures, or folders of them", **MANY_PATHS)
     explain.add_argument(
         "--class", dest="class_name", metavar="NAME", help="(default: each class that is found)"
     )

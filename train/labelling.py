@@ -14,7 +14,7 @@ from edge.capture.sources import Recording, is_video, media_files
 from edge.console import progress
 from edge.detect.detector import Detector
 from edge.detect.loading import load_detector
-from edge.detect.model import MANIFEST, model_path, open_model
+from edge.detect.model import is_checkpoint, model_path, open_model
 from edge.errors import UserError
 from edge.files import write_atomically
 from edge.species import meaning_of
@@ -31,7 +31,7 @@ def open_detector(name: str, precision: str | None = None) -> Detector:
         from train.hugging_face import hugging_face_detector
 
         return hugging_face_detector(name)
-    if not (path / MANIFEST).is_file() and (path.suffix == ".safetensors" or any(path.glob("*.safetensors"))):
+    if is_checkpoint(path):
         from train.checkpoint import Checkpoint
         from train.machine import best_device
         from train.torch_backend import TorchBackend

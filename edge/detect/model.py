@@ -79,6 +79,13 @@ def model_path(name: str) -> Path:
     return STARTERS / name if name in starter_names() else Path(name).expanduser()
 
 
+def is_checkpoint(path: Path) -> bool:
+    """A run's folder or a file of weights, as against a model folder, which also holds weights."""
+    return not (path / MANIFEST).is_file() and (
+        path.suffix == ".safetensors" or any(path.glob("*.safetensors"))
+    )
+
+
 def open_model(name: str) -> Model:
     path = model_path(name)
     if (path / MANIFEST).is_file():
@@ -94,7 +101,7 @@ def open_model(name: str) -> Model:
             f"{path}: an engine works only where it was built; give its model folder or .onnx file, "
             "and this device builds its own"
         )
-    if path.suffix == ".safetensors" or any(path.glob("*.safetensors")):
+    if is_checkpoint(path):
         raise UserError(
             f"{path}: a checkpoint, not a model; export it with `edge-export onnx {path} --out MODEL`"
         )

@@ -1,6 +1,5 @@
 """Makes any dataset fit to train on, so that `fit` needs no `import` first."""
 
-import fcntl
 import logging
 from collections.abc import Callable
 from dataclasses import replace
@@ -11,7 +10,7 @@ from edge.console import progress
 from edge.detect.detector import Detector
 from edge.detect.views import needs_tiles
 from edge.errors import UserError
-from edge.files import staged_folder
+from edge.files import locked_folder, staged_folder
 from train.data.dataset import Dataset, Sample
 from train.data.grouping import glance_at, groups_of
 from train.data.readers.yolo import read_yolo, write_description
@@ -50,9 +49,7 @@ def training_samples(
             log.warning("left out %s", error)
     for origin in sorted({sample.origin for sample in pending}):
         part = folder / str(origin)
-        folder.mkdir(parents=True, exist_ok=True)
-        with (folder / ".lock").open("a") as lock:
-            fcntl.flock(lock, fcntl.LOCK_EX)  # under torchrun, the first process works for all
+        with locked_folder(folder):  # under torchrun, the first process works for all
             if not part.exists():
                 _write(
                     [sample for sample in pending if sample.origin == origin],

@@ -1,6 +1,5 @@
 """The device's cache of engines: finds one, or has the candidates built and keeps the fastest."""
 
-import fcntl
 import hashlib
 import json
 import logging
@@ -9,8 +8,6 @@ import shutil
 import signal
 import subprocess
 import sys
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 
 import tensorrt as trt
@@ -26,7 +23,7 @@ from edge.detect.model import Model, Precision
 from edge.detect.reference import reference_of
 from edge.detect.shapes import EngineShape
 from edge.errors import UserError
-from edge.files import write_atomically
+from edge.files import locked_folder, write_atomically
 
 log = logging.getLogger(__name__)
 
@@ -82,7 +79,8 @@ class CachedEngine:
 
     def load(self, retry: bool = False) -> tuple[EngineRunner | None, Record]:
         """Failures are remembered, so that a restart does not repeat a long build. `retry` forgets them."""
-        with self._alone():
+        # Two builds at once would spoil each other's timings, and could exhaust the memory.
+        with locked_folder(self._folder):
             record = self._read_record()
             if record and record.environment != self._environment:
                 reason = record.environment.change_to(self._environment)
@@ -98,14 +96,6 @@ class CachedEngine:
                 return self._runner(record), record
             except GpuError as error:
                 return None, Record(environment=self._environment, failures={str(record.form): str(error)})
-
-    @contextmanager
-    def _alone(self) -> Iterator[None]:
-        """Two builds at once would spoil each other's timings, and could exhaust the memory."""
-        self._folder.mkdir(parents=True, exist_ok=True)
-        with (self._folder / ".lock").open("a") as lock:
-            fcntl.flock(lock, fcntl.LOCK_EX)
-            yield
 
     def _read_record(self) -> Record | None:
         try:
