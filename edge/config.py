@@ -1,29 +1,21 @@
 """The daemon's configuration file."""
 
-import difflib
 import logging
-import re
 import socket
 from pathlib import Path
-from typing import Annotated, Any, ClassVar, Literal
+from typing import Annotated, Any, Literal
 
 import tomli
-from pydantic import AfterValidator, BaseModel, Field, ValidationError, field_validator, model_validator
+from pydantic import AfterValidator, Field, ValidationError, field_validator, model_validator
 
 from edge.detect.model import Precision, starter_names
 from edge.errors import UserError
 from edge.files import read_text
 from edge.report.mqtt import Broker
 from edge.species import check_alias
-from edge.validation import first_problem
+from edge.validation import Name, Section, first_problem
 
 log = logging.getLogger(__name__)
-
-
-def _topic_level(name: str) -> str:
-    if not 0 < len(name) <= 100 or re.search("[/+#]", name) or not name.isprintable():
-        raise ValueError("a name becomes part of a topic, so give it 1 to 100 characters and none of / + #")
-    return name
 
 
 def _file_source(source: str) -> str:
@@ -32,31 +24,7 @@ def _file_source(source: str) -> str:
     return source
 
 
-Name = Annotated[str, AfterValidator(_topic_level)]
-
-
-class _Section(BaseModel):
-    IDLE_KEYS: ClassVar[tuple[str, ...]] = ()  # part of the design, but nothing acts on them
-
-    @model_validator(mode="before")
-    @classmethod
-    def _known_keys_only(cls, values: Any) -> Any:
-        known = [*cls.model_fields, *cls.IDLE_KEYS]
-        for key in values if isinstance(values, dict) else ():
-            if key not in known:
-                near = difflib.get_close_matches(key.lower(), known, 1)
-                hint = (
-                    f"did you mean `{near[0]}`?"
-                    if near
-                    else f"the keys here are {', '.join(cls.model_fields)}"
-                )
-                raise ValueError(f"unknown key `{key}`; {hint}")
-            if key in cls.IDLE_KEYS:
-                log.warning("`%s` has no effect in this release", key)
-        return values
-
-
-class MqttConfig(_Section):
+class MqttConfig(Section):
     url: Broker
 
     @field_validator("url", mode="before")
@@ -65,9 +33,7 @@ class MqttConfig(_Section):
         return Broker.from_url(str(url))
 
 
-class CameraConfig(_Section):
-    IDLE_KEYS = ("expected", "gates", "zones")
-
+class CameraConfig(Section):
     source: Annotated[str, AfterValidator(_file_source)]
     model: str = "herd"
     precision: Precision | None = None
@@ -87,7 +53,7 @@ class CameraConfig(_Section):
         return values
 
 
-class Config(_Section):
+class Config(Section):
     device: Name = Field(default_factory=socket.gethostname)
     state_dir: Path | None = None
     mqtt: MqttConfig | None = None

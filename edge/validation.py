@@ -1,6 +1,36 @@
-"""Turns pydantic's complaints into one line."""
+"""What every settings model shares, and pydantic's complaints as one line."""
 
-from pydantic import ValidationError
+import difflib
+import re
+from typing import Annotated, Any
+
+from pydantic import AfterValidator, BaseModel, ConfigDict, ValidationError, model_validator
+
+
+class Section(BaseModel):
+    """A table of the configuration file. An unknown key is an error that suggests the right one."""
+
+    model_config = ConfigDict(allow_inf_nan=False)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _known_keys_only(cls, values: Any) -> Any:
+        known = list(cls.model_fields)
+        for key in values if isinstance(values, dict) else ():
+            if key not in known:
+                near = difflib.get_close_matches(key.lower(), known, 1)
+                hint = f"did you mean `{near[0]}`?" if near else f"the keys here are {', '.join(known)}"
+                raise ValueError(f"unknown key `{key}`; {hint}")
+        return values
+
+
+def _topic_level(name: str) -> str:
+    if not 0 < len(name) <= 100 or re.search("[/+#]", name) or not name.isprintable():
+        raise ValueError("a name becomes part of a topic, so give it 1 to 100 characters and none of / + #")
+    return name
+
+
+Name = Annotated[str, AfterValidator(_topic_level)]
 
 
 def first_problem(error: ValidationError) -> str:
