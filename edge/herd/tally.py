@@ -3,6 +3,7 @@
 from collections import Counter, deque
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from itertools import compress
 from statistics import median_low
 
 import numpy as np
@@ -32,8 +33,10 @@ class Livestock:
     """Which of a model's classes add to a total."""
 
     def __init__(self, model: str, classes: Sequence[str], aliases: Mapping[str, str] | None = None):
-        self._classes = classes
-        self.names = list(dict.fromkeys(name for name in classes if meaning_of(name, aliases).species))
+        self.classes = classes
+        self.meanings = [meaning_of(name, aliases) for name in classes]
+        self.counted = np.array([bool(meaning.species) for meaning in self.meanings], bool)
+        self.names = list(dict.fromkeys(compress(classes, self.counted)))
         if not self.names:
             raise UserError(
                 f"{model}: none of its classes "
@@ -43,7 +46,7 @@ class Livestock:
 
     def tally(self, detections: Detections) -> Tally:
         counts: Counter[str] = Counter()
-        for name, count in zip(self._classes, np.bincount(detections.classes).tolist(), strict=False):
+        for name, count in zip(self.classes, np.bincount(detections.classes).tolist(), strict=False):
             counts[name] += count
         return Tally(tuple((name, counts[name]) for name in self.names if counts[name]), detections.saturated)
 
