@@ -1,10 +1,12 @@
 """What every settings model shares, and pydantic's complaints as one line."""
 
 import difflib
+import os
 import re
+from pathlib import Path
 from typing import Annotated, Any
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, ValidationError, model_validator
+from pydantic import AfterValidator, BaseModel, ConfigDict, ValidationError, ValidationInfo, model_validator
 
 
 class Section(BaseModel):
@@ -30,7 +32,13 @@ def _topic_level(name: str) -> str:
     return name
 
 
+def beside_file(path: Path, info: ValidationInfo) -> Path:
+    """Relative paths start at the `folder` of the validation's context."""
+    return Path((info.context or {}).get("folder", ""), os.path.expanduser(path))  # noqa: PTH111
+
+
 Name = Annotated[str, AfterValidator(_topic_level)]
+FilePath = Annotated[Path, AfterValidator(beside_file)]
 
 
 def first_problem(error: ValidationError) -> str:
