@@ -1,0 +1,1 @@
+"""Health flags. `flag.py` is the mechanism that they share; each measure is a file of its own."""
