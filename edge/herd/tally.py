@@ -3,7 +3,7 @@
 from collections import Counter, deque
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from itertools import compress
+from itertools import chain, compress
 from statistics import median_low
 
 import numpy as np
@@ -13,6 +13,7 @@ from edge.errors import UserError
 from edge.species import meaning_of
 
 STEADY_WINDOW_S = 2.0
+MAX_RECENT = 1000  # a stuck clock must not fill memory
 
 
 @dataclass(frozen=True)
@@ -45,26 +46,36 @@ class Livestock:
             )
 
     def tally(self, detections: Detections) -> Tally:
-        counts: Counter[str] = Counter()
-        for name, count in zip(self.classes, np.bincount(detections.classes).tolist(), strict=False):
-            counts[name] += count
-        return Tally(tuple((name, counts[name]) for name in self.names if counts[name]), detections.saturated)
+        return self.count(detections.classes, detections.saturated)
+
+    def count(self, classes: np.ndarray, saturated: bool = False) -> Tally:
+        counts = dict.fromkeys(self.names, 0)
+        for name, count in zip(self.classes, np.bincount(classes).tolist(), strict=False):
+            if name in counts:
+                counts[name] += count
+        return Tally(tuple((name, count) for name, count in counts.items() if count), saturated)
 
 
-def typical(tallies: Sequence[Tally]) -> Tally:
+def typical(tallies: Sequence[Tally] | Counter[Tally]) -> Tally:
     """The commonest tally among those with the median total."""
-    total = median_low(tally.total for tally in tallies)
-    return Counter(tally for tally in tallies if tally.total == total).most_common(1)[0][0]
+    times = Counter(tallies)
+    total = median_low(chain.from_iterable([tally.total] * count for tally, count in times.items()))
+    return next(tally for tally, _ in times.most_common() if tally.total == total)
 
 
 class SteadyTally:
     """Hides the flicker of single frames."""
 
     def __init__(self) -> None:
-        self._recent: deque[tuple[float, Tally]] = deque(maxlen=1000)  # a stuck clock must not fill memory
+        self._recent: deque[tuple[float, Tally]] = deque()
+        self._times: Counter[Tally] = Counter()
 
     def update(self, tally: Tally, time: float) -> Tally:
         self._recent.append((time, tally))
-        while not 0 <= time - self._recent[0][0] <= STEADY_WINDOW_S:
-            self._recent.popleft()
-        return typical([tally for _, tally in self._recent])
+        self._times[tally] += 1
+        while not 0 <= time - self._recent[0][0] <= STEADY_WINDOW_S or len(self._recent) > MAX_RECENT:
+            _, oldest = self._recent.popleft()
+            self._times[oldest] -= 1
+            if not self._times[oldest]:
+                del self._times[oldest]
+        return tally if len(self._times) == 1 else typical(self._times)

@@ -16,6 +16,8 @@ class Tracks:
     agreement: np.ndarray  # the share of the vote that this class won
     age_s: np.ndarray
     unseen_s: np.ndarray  # 0 if this frame showed it
+    presence: np.ndarray  # the share of the last few seconds' frames that showed it
+    origins: np.ndarray  # the centre at which it was first seen
 
     def __len__(self) -> int:
         return len(self.ids)

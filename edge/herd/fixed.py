@@ -1,0 +1,39 @@
+"""The logic behind a fixed camera: counts, gates, zones and health flags."""
+
+from typing import Any
+
+from edge.herd.counting import Counting
+from edge.herd.flags.fixed import FixedFlags
+from edge.herd.settings import WatchSettings
+from edge.herd.tally import Livestock
+from edge.herd.watch import Event, Sight
+
+
+class FixedWatch:
+    def __init__(self, settings: WatchSettings, livestock: Livestock, memory: dict[str, Any] | None = None):
+        self._counting = Counting(settings, livestock)
+        self._flags = FixedFlags(settings.flags, livestock, self._counting.zones, settings.expected, memory)
+
+    def see(self, sight: Sight) -> list[Event]:
+        tracks, crossings = self._counting.see(sight)
+        return crossings + self._flags.see(sight, tracks)
+
+    def miss(self, time: float, status: str) -> list[Event]:
+        self._flags.miss(status)
+        return self._counting.miss(time, status)
+
+    def finish(self) -> list[Event]:
+        return self._counting.finish()
+
+    def state(self) -> dict[str, Any]:
+        return self._counting.state() | {"flags": self._flags.state()}
+
+    def memory(self) -> dict[str, Any]:
+        return self._flags.memory()
+
+
+def still_state(settings: WatchSettings, livestock: Livestock, sight: Sight) -> dict[str, Any]:
+    """The state of a picture that has no neighbours in time."""
+    counting = Counting(settings, livestock)
+    counting.see_still(sight)
+    return counting.state()

@@ -1,0 +1,61 @@
+"""Pairs the rows of two arrays without a table of every pair. Points are complex numbers, x + yj."""
+
+import lap
+import numpy as np
+
+
+def as_points(xy: np.ndarray) -> np.ndarray:
+    return xy[..., 0] + 1j * xy[..., 1]
+
+
+def as_xy(points: np.ndarray) -> np.ndarray:
+    return np.ascontiguousarray(points).view(float).reshape(-1, 2)
+
+
+def near_pairs(points: np.ndarray, radii: np.ndarray, others: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Rows of `points` and of `others`, for each of the others that is within a point's radius."""
+    order = others.real.argsort()
+    xs = others.real[order]
+    first = xs.searchsorted(points.real - radii)
+    counts = xs.searchsorted(points.real + radii, "right") - first
+    rows = np.arange(len(points)).repeat(counts)
+    columns = order[np.arange(len(rows)) + (first + counts - counts.cumsum()).repeat(counts)]
+    near = np.flatnonzero(abs(others.imag[columns] - points.imag.repeat(counts)) <= radii.repeat(counts))
+    rows, columns = rows[near], columns[near]
+    near = abs(others[columns] - points[rows]) <= radii[rows]
+    return rows[near], columns[near]
+
+
+def best_pairs(rows: np.ndarray, columns: np.ndarray, gains: np.ndarray) -> np.ndarray:
+    """Indices of the pairs that gain most together while using no row or column twice."""
+    chosen, left = [], np.flatnonzero(gains > 0)
+    # The solver needs a full table, so pairs that outweigh their rivals at both ends are settled first.
+    while len(left):
+        row, column, gain = rows[left], columns[left], gains[left]
+        sure = gain > _best_rival(row, gain) + _best_rival(column, gain)
+        chosen.append(left[sure])
+        taken_rows, taken_columns = np.zeros(row.max() + 1, bool), np.zeros(column.max() + 1, bool)
+        taken_rows[row[sure]] = taken_columns[column[sure]] = True
+        left = left[~(taken_rows[row] | taken_columns[column])]
+        if len(left) < 100 or not sure.any():
+            break
+    if len(left):
+        left = left[_solve(rows[left], columns[left], gains[left])]
+    return np.concatenate((*chosen, left))
+
+
+def _best_rival(groups: np.ndarray, gains: np.ndarray) -> np.ndarray:
+    """For the best of each group, the gain of the second best. For the others, at least their own."""
+    best, second = np.zeros((2, groups.max() + 1))
+    np.maximum.at(best, groups, gains)
+    top = gains == best[groups]
+    top &= np.bincount(groups, top)[groups] == 1
+    np.maximum.at(second, groups[~top], gains[~top])
+    return second[groups]
+
+
+def _solve(rows: np.ndarray, columns: np.ndarray, gains: np.ndarray) -> np.ndarray:
+    rows, columns = ((np.bincount(each) > 0).cumsum()[each] - 1 for each in (rows, columns))
+    costs = np.zeros((max(rows.max(), columns.max()) + 1,) * 2)
+    costs[rows, columns] = -gains
+    return lap.lapjv(costs, return_cost=False)[0][rows] == columns

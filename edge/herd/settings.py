@@ -1,0 +1,63 @@
+"""What the configuration says about one fixed camera's view."""
+
+from typing import Annotated, Literal
+
+import numpy as np
+from pydantic import AfterValidator, Field, model_validator
+
+from edge.herd.flags.lameness import LamenessSettings
+from edge.herd.flags.settings import FixedFlagSettings
+from edge.validation import Name, Section
+
+
+def _fraction(value: float) -> float:
+    if not 0 <= value <= 1:
+        raise ValueError("positions are fractions of the frame, from 0 to 1; divide pixels by its size")
+    return value
+
+
+Fraction = Annotated[float, AfterValidator(_fraction)]
+Point = tuple[Fraction, Fraction]
+
+
+class GateSettings(Section):
+    line: tuple[Point, Point] = Field(description="The gate's two ends, as [x, y] fractions of the frame")
+    inside: Point = Field(description='Any point on the "in" side')
+
+    @model_validator(mode="after")
+    def _has_two_sides(self) -> "GateSettings":
+        start, end, inside = (complex(*point) for point in (*self.line, self.inside))
+        if abs(end - start) < 1e-3:
+            raise ValueError("both ends of `line` are the same point; give the gate's two posts")
+        if abs(((inside - start) / (end - start)).imag) * abs(end - start) < 1e-3:
+            raise ValueError('`inside` is in line with the gate; give a point clearly on the "in" side')
+        return self
+
+
+class ZoneSettings(Section):
+    polygon: list[Point] = Field(
+        min_length=3, max_length=1000, description="Corners in order, as [x, y] fractions of the frame"
+    )
+    role: Literal["feed", "water", "ignore"] | None = Field(
+        None, description="feed and water give their flags evidence; animals in an ignore zone are not seen"
+    )
+
+    @model_validator(mode="after")
+    def _encloses_something(self) -> "ZoneSettings":
+        x, y = np.array(self.polygon).T
+        if abs(x @ np.roll(y, 1) - y @ np.roll(x, 1)) < 1e-6:
+            raise ValueError("`polygon` encloses nothing; give its corners in order around the zone")
+        return self
+
+
+class AllFlagSettings(FixedFlagSettings):
+    lameness: LamenessSettings = Field(default_factory=LamenessSettings, description="For a passage camera")
+
+
+class WatchSettings(Section):
+    expected: int | None = Field(None, ge=1, description="How many animals this camera should see")
+    gates: dict[Name, GateSettings] = Field({}, description="Lines that count the animals that cross them")
+    zones: dict[Name, ZoneSettings] = Field(
+        {}, description="Areas that count the animals in them, or mask them"
+    )
+    flags: AllFlagSettings = Field(default_factory=AllFlagSettings, description="Health flags, by name")
