@@ -18,6 +18,7 @@ class Sight:
     height: int
     found: Detections
     image: np.ndarray | None = None  # recorded detections have none
+    source: str = ""  # the file of a still
 
 
 @dataclass(frozen=True)
