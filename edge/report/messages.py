@@ -1,5 +1,6 @@
 """The payloads that subscribers and scripts receive."""
 
+import json
 from collections.abc import Mapping, Sequence
 from datetime import datetime, timezone
 from typing import Any
@@ -12,11 +13,46 @@ from edge.herd.tally import Tally
 SCHEMA = 1
 
 
-def envelope(moment: float) -> dict[str, Any]:
-    """`moment` is in seconds since 1970."""
+def topic(device: str, subtopic: str) -> str:
+    return f"livestock/{device}/{subtopic}"
+
+
+def date(utc: float) -> str:
+    return datetime.fromtimestamp(utc, timezone.utc).strftime("%Y-%m-%dT%H:%M:%SZ")
+
+
+def envelope(utc: float, trusted: bool = True) -> dict[str, Any]:
+    """`utc` is in seconds since 1970."""
+    return {"schema": SCHEMA, "time": date(utc)} | ({} if trusted else {"time_trusted": False})
+
+
+def as_json(payload: object, strict: bool = True) -> str:
+    """Takes NumPy's values too. Where subscribers will read it, NaN becomes null."""
+    text = json.dumps(payload, default=lambda array: array.tolist())
+    if strict and ("NaN" in text or "Infinity" in text):
+        return json.dumps(json.loads(text, parse_constant=lambda _: None))
+    return text
+
+
+def pipeline(backends: Mapping[str, Backend], speeds: Mapping[str, Mapping[str, Any]]) -> dict[str, Any]:
+    """The cameras' part of `system`. Its top level sums up what `cameras` has for each."""
+    cameras = {name: dict(speeds.get(name, {})) for name in {**backends, **speeds}}
+    for name, each in backends.items():
+        cameras[name] |= {
+            "backend": each.name,
+            "precision": each.precision,
+            "fallbacks": list(each.fallbacks),
+        }
+
+    def each_known(key: str) -> list[Any]:
+        return [camera[key] for camera in cameras.values() if camera.get(key) is not None]
+
     return {
-        "schema": SCHEMA,
-        "time": datetime.fromtimestamp(moment, timezone.utc).strftime("%Y-%m-%dT%H:%M:%SZ"),
+        **{key: "+".join(sorted(set(each_known(key)))) or "none" for key in ("backend", "precision")},
+        "degraded": any(each_known("fallbacks")),
+        "fps": round(sum(each_known("fps")), 1),
+        "lag_s": max(each_known("lag_s"), default=None),
+        "cameras": cameras,
     }
 
 

@@ -1,0 +1,26 @@
+"""Passwords and keys, from files or from systemd's credentials."""
+
+import os
+from pathlib import Path
+
+from edge.errors import UserError
+from edge.files import read_text
+
+
+def secret_file(path: Path) -> Path:
+    """`path` if this user may read it, else systemd's credential of the same name."""
+    credentials = os.environ.get("CREDENTIALS_DIRECTORY")
+    for candidate in [path, Path(credentials, path.name)] if credentials else [path]:
+        if os.access(candidate, os.R_OK):
+            return candidate
+    raise UserError(
+        f"{path}: is missing, or this user may not read it; create it, "
+        "and for the service run `sudo edge-herd install` again, which passes it as a credential"
+    )
+
+
+def read_secret(path: Path) -> str:
+    secret = read_text(secret_file(path), max_megabytes=1).strip("\r\n")
+    if not secret or "\n" in secret:
+        raise UserError(f"{path}: must hold the password on one line, and nothing else")
+    return secret

@@ -1,0 +1,68 @@
+"""The `edge-herd` commands that look after a device. Each handler imports what it needs."""
+
+import argparse
+from pathlib import Path
+
+from edge.errors import UserError
+
+
+def add_commands(commands: "argparse._SubParsersAction[argparse.ArgumentParser]") -> None:
+    doctor = commands.add_parser("doctor", help="check cameras, broker, model, GPU, clock and permissions")
+    doctor.set_defaults(handler=_doctor)
+
+    install = commands.add_parser("install", help="set up the systemd service; safe to run again")
+    install.add_argument("--source", help="the camera, for the first configuration")
+    install.add_argument("--broker", metavar="URL", help="the broker, for the first configuration")
+    install.add_argument(
+        "--root", type=Path, default=Path("/"), metavar="DIR", help="install into a mounted image instead"
+    )
+    install.set_defaults(handler=_install)
+
+    reset = commands.add_parser("reset", help="zero the gate totals, also while the daemon runs")
+    reset.add_argument("--camera", metavar="NAME", help="only this camera's")
+    reset.set_defaults(handler=_reset)
+
+    for command in (doctor, reset):
+        command.add_argument(
+            "config", nargs="?", type=Path, metavar="CONFIG", help="a TOML file (default: the service's)"
+        )
+
+    schemas = commands.add_parser("schemas", help="write the JSON Schemas of the MQTT messages")
+    schemas.add_argument("folder", type=Path, metavar="DIR")
+    schemas.set_defaults(handler=_schemas)
+
+
+def _doctor(options: argparse.Namespace) -> int:
+    from edge.device.doctor import run_doctor
+
+    return 0 if run_doctor(options.config) else 1
+
+
+def _install(options: argparse.Namespace) -> None:
+    from edge.device.install import install
+
+    source = options.source
+    if source and Path(source).exists():  # the configuration's relative paths start elsewhere
+        source = str(Path(source).absolute())
+    print(install(source, options.broker, options.root))
+
+
+def _reset(options: argparse.Namespace) -> None:
+    from edge.device.service import site_config
+    from edge.report.store import state_folder
+    from edge.report.totals import request_reset
+
+    config = site_config(options.config)
+    if options.camera is not None and options.camera not in config.cameras:
+        raise UserError(
+            f"--camera: no camera `{options.camera}`; there are: {', '.join(config.cameras) or 'none'}"
+        )
+    done = request_reset(state_folder(config.state_dir), options.camera)
+    whose = f"Gate totals{f' of {options.camera}' if options.camera else ''}"
+    print(f"{whose} are zero." if done else f"{whose} are zero from the daemon's next message.")
+
+
+def _schemas(options: argparse.Namespace) -> None:
+    from edge.report.schemas import write_schemas
+
+    print(*write_schemas(options.folder), sep="\n")

@@ -1,0 +1,81 @@
+"""Decides, on a camera's own thread, which of its frames are worth a message."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from edge.herd.watch import Event
+from edge.report import messages
+from edge.report.clock import Clock, local
+from edge.report.snapshot import snapshot
+
+STATE_EVERY_S = 10
+COUNT_EVERY_S = 60
+MEMORY_EVERY_COUNTS = 5  # memory is large, and an SD card wears
+_IN_COUNT = ("status", "total", "counts", "at_least")
+
+
+@dataclass(frozen=True)
+class Entry:
+    """What one frame gave. It is stored whole or not at all."""
+
+    camera: str
+    origin: float  # the monotonic time at which the camera's clock was zero
+    time: float
+    state: dict[str, Any]
+    events: list[tuple[Event, bytes | None]]  # each with its snapshot
+    memory: dict[str, str] | None  # JSON for each key, so that only those that changed are written
+
+
+class CameraReport:
+    def __init__(
+        self, name: str, origin: float, memory: dict[str, Any], clock: Clock, submit: Callable[[Entry], None]
+    ):
+        self._name, self._origin, self._memory = name, origin, memory
+        self._clock, self._submit = clock, submit
+        self._state: dict[str, Any] | None = None
+        self._state_due = -math.inf
+        self._count_due: float | None = None
+        self._counts = 0
+
+    def memory(self) -> dict[str, Any]:
+        """What this camera's last watch asked to have kept."""
+        return self._memory
+
+    def local_time(self, time: float) -> float | None:
+        utc, trusted = self._clock.stamp(self._origin + time)
+        return local(utc) if trusted else None
+
+    def update(
+        self,
+        time: float,
+        state: dict[str, Any],
+        events: Sequence[Event] = (),
+        memory: Callable[[], dict[str, Any]] | None = None,
+        image: np.ndarray | None = None,
+        final: bool = False,
+    ) -> None:
+        """For every frame, seen or missed. `final` publishes and stores even if nothing has changed."""
+        remember = final or any(event.type != "crossing" for event in events)
+        if self._count_due is None:
+            self._count_due = time + COUNT_EVERY_S
+        elif time >= self._count_due:
+            self._count_due += COUNT_EVERY_S * (1 + (time - self._count_due) // COUNT_EVERY_S)
+            fields = {key: value for key, value in state.items() if key in _IN_COUNT}
+            events = [*events, Event("count", time, fields)]
+            self._counts += 1
+            remember |= self._counts % MEMORY_EVERY_COUNTS == 0
+        if not (events or final or time >= self._state_due or state != self._state):
+            return
+        self._state, self._state_due = state, time + STATE_EVERY_S
+        pictured = [
+            (event, None if image is None or event.marked is None else snapshot(image, event.marked))
+            for event in events
+        ]
+        kept = None
+        if memory and remember:
+            kept = {key: messages.as_json(part, strict=False) for key, part in memory().items()}
+        self._submit(Entry(self._name, self._origin, time, state, pictured, kept))

@@ -1,0 +1,143 @@
+"""The discovery message that makes a device and its entities appear in Home Assistant."""
+
+import hashlib
+import json
+import re
+from collections.abc import Iterator, Mapping
+from importlib.metadata import version
+from typing import Any
+
+from edge.report.messages import topic
+from edge.report.outline import Outline
+
+Entity = tuple[tuple[str, ...], dict[str, Any]]  # what it stands for, and its settings
+
+_HEAD_COUNT = {"state_class": "measurement", "unit_of_measurement": "animals", "icon": "mdi:cow"}
+_DIAGNOSTIC = {"entity_category": "diagnostic"}
+
+
+def config_topic(prefix: str, device: str) -> str:
+    return f"{prefix}/device/{_identifier('livestock', device)}/config"
+
+
+def config(device: str, components: Mapping[str, Any], earlier: Mapping[str, str]) -> dict[str, Any]:
+    """`earlier` has the platforms of the last announcement; a platform alone removes its entity."""
+    release = version("livestock-edge")
+    return {
+        "device": {
+            "identifiers": [_identifier("livestock", device)],
+            "name": device,
+            "model": "livestock-edge",
+            "sw_version": release,
+        },
+        "origin": {"name": "livestock-edge", "sw_version": release},
+        "components": {key: {"platform": platform} for key, platform in earlier.items()} | dict(components),
+    }
+
+
+def components(device: str, outlines: Mapping[str, Outline]) -> dict[str, dict[str, Any]]:
+    running = {"topic": topic(device, "availability")}
+    found = {}
+
+    def add(path: tuple[str, ...], entity: dict[str, Any], *availability: dict[str, str]) -> None:
+        unique = _identifier(device, *path)
+        found[unique] = entity | {
+            "unique_id": unique,
+            "availability": [running, *availability],
+            "availability_mode": "all",
+        }
+
+    for path, entity in _device_health():
+        add(path, entity | _DIAGNOSTIC | {"state_topic": topic(device, "system")})
+    for camera, outline in outlines.items():
+        state = {"state_topic": topic(device, f"{camera}/state")}
+        seeing = {
+            "topic": state["state_topic"],
+            "value_template": _template(
+                "'online' if value_json.status in ('ok', 'saturated') else 'offline'"
+            ),
+        }
+        for path, entity in _readings(outline):
+            add((camera, *path), entity | state | {"name": f"{camera} {entity['name']}"}, seeing)
+        add((camera, "status"), _sensor(f"{camera} status", "value_json.status", icon="mdi:cctv") | state)
+        add((camera, "camera"), _problem(f"{camera} camera", "value_json.status != 'ok'") | state)
+        if outline.flags:
+            picture = {"image_topic": topic(device, f"{camera}/snapshot"), "content_type": "image/jpeg"}
+            add((camera, "snapshot"), {"platform": "image", "name": f"{camera} snapshot"} | picture)
+    return found
+
+
+def _readings(outline: Outline) -> Iterator[Entity]:
+    yield ("total",), _sensor("total", "value_json.total", **_HEAD_COUNT)
+    for kind in outline.classes:
+        count = f"none if value_json.total is none else {_at('counts', kind)} or 0"
+        yield ("class", kind), _sensor(kind, count, **_HEAD_COUNT)
+    for gate in outline.gates:
+        came, went = (_at("gates", gate, way) for way in ("in", "out"))
+        for way, value, state_class in (
+            ("in", came, "total_increasing"),
+            ("out", went, "total_increasing"),
+            ("net", f"none if {came} is none else {came} - {went}", "total"),
+        ):
+            settings = _HEAD_COUNT | {"state_class": state_class, "icon": "mdi:gate"}
+            yield ("gate", gate, way), _sensor(f"{gate} {way}", value, **settings)
+    for zone in outline.zones:
+        yield ("zone", zone), _sensor(zone, _at("zones", zone), **_HEAD_COUNT)
+    for flag in outline.flags:
+        value = f"{{'raised': 'ON', 'ok': 'OFF'}}.get({_at('flags', flag, 'state')})"
+        entity = _problem(flag.replace("_", " "), "") | {"value_template": _template(value)}
+        yield ("flag", flag), entity
+    if outline.view == "passage":
+        share = _at("lameness", "share")
+        percent = f"none if {share} is none else (100 * {share}) | round"
+        yield ("lame",), _sensor("lame walks", percent, state_class="measurement", unit_of_measurement="%")
+
+
+def _device_health() -> Iterator[Entity]:
+    for key, name, unit, device_class in (
+        ("temperature_c", "Temperature", "°C", "temperature"),
+        ("power_w", "Power", "W", "power"),
+        ("gpu_load_percent", "GPU load", "%", None),
+        ("disk_free_mb", "Disk free", "MB", "data_size"),
+        ("fps", "Frame rate", "fps", None),
+        ("lag_s", "Lag", "s", "duration"),
+        ("outbox_depth", "Outbox", "messages", None),
+    ):
+        entity = _sensor(name, _at(key), state_class="measurement", unit_of_measurement=unit)
+        yield (key,), entity | ({"device_class": device_class} if device_class else {})
+    dropped = f"({_at('outbox_dropped')} or {{}}).values() | sum"
+    yield ("dropped",), _sensor("Dropped messages", dropped, state_class="total_increasing")
+    yield ("backend",), _sensor("Back end", "value_json.backend ~ ' ' ~ value_json.precision")
+    yield ("heat",), _problem("Overheating", f"{_at('throttled')} or ({_at('pace')} or 1) < 1")
+    yield ("degraded",), _problem("Accelerator", "value_json.degraded")
+    yield ("storage",), _problem("Storage", f"{_at('store')} == 'memory' or {_at('store_repairs')}")
+    yield ("clock",), _problem("Clock", f"{_at('time_trusted')} == false")
+
+
+def _sensor(name: str, value: str, **settings: str) -> dict[str, Any]:
+    return {"platform": "sensor", "name": name, "value_template": _template(value), **settings}
+
+
+def _problem(name: str, condition: str) -> dict[str, Any]:
+    value = _template(f"'ON' if {condition} else 'OFF'")
+    return {"platform": "binary_sensor", "name": name, "device_class": "problem", "value_template": value}
+
+
+def _at(*keys: str) -> str:
+    """A template expression that gives none for a missing key. The keys are users' text, so are quoted."""
+    expression = "value_json"
+    for depth, key in enumerate(keys):
+        expression = (
+            f"{f'({expression} or {{}})' if depth else expression}.get({json.dumps(key, ensure_ascii=False)})"
+        )
+    return expression
+
+
+def _template(expression: str) -> str:
+    return f"{{{{ {expression} }}}}"
+
+
+def _identifier(*names: str) -> str:
+    """Readable where it can be. The digest keeps apart names that differ only in other characters."""
+    readable = re.sub("[^a-z0-9]+", "_", " ".join(names).lower()).strip("_")
+    return f"{readable[:80]}_{hashlib.sha256('/'.join(names).encode()).hexdigest()[:8]}"

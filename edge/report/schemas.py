@@ -1,0 +1,186 @@
+"""The messages as models, from which their JSON Schemas are generated. The daemon never loads this."""
+
+import json
+from datetime import datetime
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from pydantic import BaseModel, Field, TypeAdapter
+
+from edge.files import write_atomically
+
+Count = Annotated[int, Field(ge=0)]
+Share = Annotated[float, Field(ge=0, le=1)]
+Counts = Annotated[dict[str, Count] | None, Field(description="By class; empty or null when unknown")]
+Total = Annotated[Count | None, Field(description="Null when unknown. Zero means looked, and saw none")]
+AtLeast = Annotated[Count | None, Field(description="A lower bound, when the status is `saturated`")]
+Status = Annotated[str, Field(description="`ok`, or why there is no count")]
+Kind = Annotated[str, Field(alias="class", description="The model's name for the animal")]
+
+
+class Message(BaseModel):
+    schema_: Literal[1] = Field(alias="schema", description="Fields may be added without a change to this")
+    time: datetime = Field(description="When it was seen, not when it was sent; UTC")
+    time_trusted: bool = Field(True, description="Present, and false, only when the clock was in doubt")
+
+
+class Flow(BaseModel):
+    in_: Count = Field(alias="in")
+    out: Count
+
+
+class Gate(Flow):
+    classes: dict[str, Flow]
+
+
+class FlagState(BaseModel):
+    state: Literal["ok", "raised", "unknown"]
+    animals: Count | None = Field(None, description="How many, when raised")
+    reason: str | None = Field(None, description="Why, when unknown")
+
+
+class Lameness(BaseModel):
+    share: Share | None = Field(description="Of recent walks that look lame")
+    walks: Count = Field(description="How many judged walks the share rests on")
+    baseline_walks: Count
+
+
+class State(Message):
+    """livestock/DEVICE/CAMERA/state"""
+
+    status: Status
+    total: Total
+    counts: Counts
+    at_least: AtLeast = None
+    gates: dict[str, Gate]
+    gates_since: datetime | None = Field(None, description="When the totals were last zero")
+    zones: dict[str, Count | None] = {}
+    flags: dict[str, FlagState] = {}
+    picture: str | None = Field(None, description="The file's name, for a still")
+    lameness: Lameness | None = Field(None, description="From a passage camera")
+    flying: bool | None = Field(None, description="From a drone")
+    area_ha: float | None = Field(None, description="From a drone")
+    livestock_units: float | None = Field(None, description="From a drone")
+
+
+class Event(Message):
+    id: str = Field(description="Unique, and the same on redelivery")
+
+
+class CrossingEvent(Event):
+    type: Literal["crossing"]
+    gate: str
+    direction: Literal["in", "out"]
+    class_: Kind
+
+
+class CountEvent(Event):
+    type: Literal["count"]
+    status: Status
+    total: Total
+    counts: Counts
+    at_least: AtLeast = None
+
+
+class FlagEvent(Event):
+    type: Literal["flag"]
+    flag: str
+    state: Literal["raised", "cleared"]
+    message: str = Field(description="A sentence for a phone")
+    value: float | None = Field(description="What was measured; null once it no longer is")
+    threshold: float
+    unit: str
+    duration_s: float
+    animals: Count
+    position: tuple[float, float] | None = Field(description="x and y, as fractions of the frame")
+    boxes: list[tuple[float, float, float, float]] = Field(description="Corners, as fractions of the frame")
+
+
+class WalkEvent(Event):
+    type: Literal["walk"]
+    class_: Kind
+    direction: Literal["left", "right"]
+    duration_s: float
+    lameness: Share | None = Field(description="Null when the walk cannot be judged")
+    reason: str | None = Field(description="Why it cannot be judged")
+    head_drop: float | None
+    head_bob: float | None
+    speed: float | None
+    stride: float | None
+
+
+class SurveyEvent(Event):
+    type: Literal["survey"]
+    flight: str = Field(description="The same for all events of one flight")
+    final: bool = Field(description="False during the flight")
+    status: Status
+    total: Total
+    interval: tuple[Count, Count] | None = Field(description="Holds the true count 95% of the time")
+    counts: Counts
+    species: dict[str, dict[Literal["adult", "juvenile"], Count]] | None
+    area_ha: float | None
+    gaps_ha: float | None
+    livestock_units: float | None
+    scheme: str = Field(description="Of the livestock units")
+    pictures: Count
+    duration_s: float
+    ground_resolution_cm: float | None
+    started: datetime | None
+    pasture: dict[str, Any] | None
+    flags: dict[str, FlagState]
+    notes: list[str]
+
+
+class Pipeline(BaseModel):
+    backend: str | None = Field(None, description="Absent for recorded detections")
+    precision: str | None = None
+    fallbacks: list[str] = Field([], description="Why each faster choice is not in use")
+    fps: float | None = None
+    lag_s: float | None = Field(None, description="From a live frame's arrival to its count")
+    frames: Count = Field(0, description="Counted since the start")
+    dropped: Count = Field(0, description="Skipped since the start, to stay current")
+    decoder: str | None = None
+    problem: str | None = None
+
+
+class System(Message):
+    """livestock/DEVICE/system"""
+
+    backend: str = Field(description="Joined by + where cameras differ")
+    precision: str
+    degraded: bool = Field(description="Whether any camera has a fallback")
+    fps: float = Field(description="Of all cameras together")
+    lag_s: float | None = Field(description="Of the latest camera")
+    cameras: dict[str, Pipeline]
+    telemetry: Literal["jetson-stats", "sysfs"]
+    temperatures_c: dict[str, float]
+    temperature_c: float | None = Field(description="Of the hottest sensor")
+    gpu_load_percent: float | None
+    power_w: float | None
+    throttled: bool | None = Field(description="Whether the kernel is slowing the chip to cool it")
+    pace: Share = Field(description="The share of the frame rate that the heat allows")
+    disk_free_mb: Count | None
+    outbox_depth: Count = Field(description="Messages that the broker has yet to acknowledge")
+    outbox_dropped: dict[str, Count] = Field(description="By kind, since the store was made")
+    store: Literal["disk", "memory", "none"] = Field(description="`memory`: the disk cannot be written")
+    store_repairs: Count = Field(description="How often the store was found damaged")
+    reload_error: str | None = Field(None, description="Why the old configuration is still in use")
+
+
+AnyEvent = Annotated[
+    CrossingEvent | CountEvent | FlagEvent | WalkEvent | SurveyEvent,
+    Field(discriminator="type", description="livestock/DEVICE/CAMERA/event"),
+]
+BY_TOPIC: dict[str, TypeAdapter[Any]] = {
+    "state": TypeAdapter(State),
+    "event": TypeAdapter(AnyEvent),
+    "system": TypeAdapter(System),
+}
+
+
+def write_schemas(folder: Path) -> list[Path]:
+    paths = [folder / f"{name}.schema.json" for name in BY_TOPIC]
+    for path, model in zip(paths, BY_TOPIC.values(), strict=True):
+        schema = {"$schema": "https://json-schema.org/draft/2020-12/schema"} | model.json_schema()
+        write_atomically(path, f"{json.dumps(schema, indent=2)}\n".encode())
+    return paths
