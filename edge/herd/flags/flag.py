@@ -33,7 +33,7 @@ class Finding:
     message: str  # for a phone, if this finding raises the case
     boxes: np.ndarray = field(default_factory=lambda: NO_BOXES)  # the animals concerned, in pixels
     hold_s: float = 0  # how long the value must stay over the threshold
-    earlier_s: float = 0  # the time that the measurement itself spans
+    earlier_s: float = 0  # the duration to report, if the measurement itself spans one
     animals: int | None = None  # if the boxes do not tell
     all_clear: str | None = None  # in place of the flag's own sentence
 
@@ -148,7 +148,7 @@ class Flag:
             "value": round(float(finding.value), 2) if finding else None,
             "threshold": round(float(finding.threshold if finding else case.threshold), 2),
             "unit": self._unit,
-            "duration_s": round(case.over_s + (finding.earlier_s if finding else 0), 1),
+            "duration_s": round(float((finding and finding.earlier_s) or case.over_s), 1),
             "animals": case.animals,
             "position": _fractions(centres(boxes).mean(0), size) if len(boxes) else None,
             "boxes": _fractions(boxes, size),

@@ -1,0 +1,143 @@
+"""The flags of one fixed camera, and the time that counts as their evidence."""
+
+from typing import Any
+
+import numpy as np
+
+from edge.boxes import centres, sizes
+from edge.errors import UserError
+from edge.herd.flags.alone import CalfAlone, Isolated
+from edge.herd.flags.bunching import Bunching
+from edge.herd.flags.glance import Glance, Measure
+from edge.herd.flags.ground import BODY_M, YOUNG_SHARE, Ground
+from edge.herd.flags.history import History
+from edge.herd.flags.immobile import Immobile
+from edge.herd.flags.intake import LowDrinking, LowFeeding
+from edge.herd.flags.missing import Missing
+from edge.herd.flags.rests import Rests
+from edge.herd.flags.running import Running
+from edge.herd.flags.settings import FixedFlagSettings
+from edge.herd.pairing import as_points
+from edge.herd.tally import Livestock
+from edge.herd.tracks import Tracks
+from edge.herd.watch import Event, Sight
+from edge.herd.zones import Zones
+
+FORMAT = 1
+GLANCE_S = 5.0
+HITCH_S, LONGEST_STEP_S = 5.0, 90.0
+RESTING_S = 300
+SUSPECT_S = 3600  # what was never seen to move for so long starts no new case but `immobile`
+CLASS_AGREEMENT = 0.8
+
+
+class FixedFlags:
+    def __init__(
+        self,
+        settings: FixedFlagSettings,
+        livestock: Livestock,
+        zones: Zones,
+        expected: int | None,
+        memory: dict[str, Any] | None = None,
+    ):
+        memory = memory or {}
+        if memory.get("format", FORMAT) > FORMAT:
+            raise UserError(
+                "the flags' memory in the state folder is from a newer livestock-edge; "
+                "upgrade again, or choose another state_dir"
+            )
+        self._zones, self._expected = zones, expected
+        self._species = np.array([meaning.species or "" for meaning in livestock.meanings])
+        self._young = np.array([meaning.juvenile for meaning in livestock.meanings])
+        self._body_m = np.array([BODY_M.get(species, np.nan) for species in self._species])
+        self._ground, self._rests = Ground(), Rests(memory.get("rests"))
+        self._counts = History(memory.get("counts"))
+
+        def kept(name: str) -> dict[str, Any]:
+            return memory.get(name, {})
+
+        possible: list[Measure] = [
+            Immobile(settings.immobile, self._rests, kept("immobile")),
+            Isolated(settings.isolated, kept("isolated")),
+            Bunching(settings.bunching, kept("bunching")),
+        ]
+        if self._young.any():
+            possible.append(CalfAlone(settings.calf_alone, kept("calf_alone")))
+        if "feed" in zones.roles:
+            possible.append(LowFeeding(settings.low_feeding, kept("low_feeding")))
+        if "water" in zones.roles:
+            possible.append(LowDrinking(settings.low_drinking, kept("low_drinking")))
+        if expected:
+            possible.append(Missing(settings.missing, expected, kept("missing")))
+        self._measures = [each for each in possible if getattr(settings, each.flag.name).enabled]
+        self._running = [Running(settings.running, kept("running"))] if settings.running.enabled else []
+        self._all: list[Measure | Running] = [*self._measures, *self._running]
+        durations = [
+            getattr(getattr(settings, each.flag.name), "duration_s", np.inf) for each in self._measures
+        ]
+        self._glance_s = min([GLANCE_S, *(duration / 40 for duration in durations)])
+        self._time: float | None = None
+        self._step_s = self._unjudged_s = 0.0
+
+    def see(self, sight: Sight, tracks: Tracks) -> list[Event]:
+        seen_s = self._seen_s(sight.time)
+        self._unjudged_s += seen_s
+        events = []
+        if self._unjudged_s >= self._glance_s or (len(tracks) and not self._ground.known):
+            herd = self._glance(sight, tracks)
+            events += [event for measure in self._measures for event in measure.look(herd)]
+            self._unjudged_s = 0.0
+        return events + [
+            event for each in self._running for event in each.see(sight, tracks, self._ground, seen_s)
+        ]
+
+    def miss(self, status: str) -> None:
+        self._time = None
+        self._rests.forget_tracks()
+        for each in self._all:
+            each.flag.unknown(status)
+
+    def state(self) -> dict[str, Any]:
+        return {each.flag.name: each.flag.state() for each in self._all}
+
+    def memory(self) -> dict[str, Any]:
+        shared = {"format": FORMAT, "rests": self._rests.memory(), "counts": self._counts.memory()}
+        return shared | {each.flag.name: each.memory() | {"cases": each.flag.memory()} for each in self._all}
+
+    def _seen_s(self, time: float) -> float:
+        """The time since the last frame, unless that was a gap and not just a slow camera."""
+        step = 0.0 if self._time is None else time - self._time
+        longest = min(max(HITCH_S, 3 * self._step_s), LONGEST_STEP_S)
+        self._time, self._step_s = time, step if step <= LONGEST_STEP_S else 0.0
+        return step if 0 <= step <= longest else 0.0
+
+    def _glance(self, sight: Sight, tracks: Tracks) -> Glance:
+        size, seen_s = (sight.width, sight.height), self._unjudged_s
+        places = self._rests.follow(tracks, size, seen_s)
+        rests = self._rests.table[places]
+        tracks, rests = tracks[~rests["object"]], rests[~rests["object"]]
+        middles, young, body_m = (
+            centres(tracks.boxes),
+            self._young[tracks.classes],
+            self._body_m[tracks.classes],
+        )
+        scales = sizes(tracks.boxes).max(1) / (body_m * np.where(young, YOUNG_SHARE, 1))
+        self._ground.learn(middles[:, 1] / sight.height, scales, seen_s)
+        self._counts.add(sight.local_time, len(tracks), seen_s)
+        holding, roles = self._zones.holding(middles, *size), np.array(self._zones.roles, object)
+        return Glance(
+            time=sight.time,
+            local_time=sight.local_time,
+            seen_s=seen_s,
+            size=size,
+            ground=self._ground,
+            herd_size=self._expected or float(np.fmax(self._counts.peaks()[-1], len(tracks))),
+            boxes=tracks.boxes,
+            points=self._ground.metres(as_points(middles), size),
+            body_m=body_m,
+            species=self._species[tracks.classes],
+            young=young,
+            sure=(tracks.agreement >= CLASS_AGREEMENT) & (rests["walked_in"] | (rests["seen_s"] < SUSPECT_S)),
+            resting=rests["still_s"] > RESTING_S,
+            at={role: holding[:, roles == role].any(1) for role in ("feed", "water")},
+        )

@@ -1,0 +1,46 @@
+"""What the flags of a fixed camera are shown, and what each of them is."""
+
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+import numpy as np
+
+from edge.herd.flags.flag import Finding, Flag
+from edge.herd.flags.ground import Ground
+from edge.herd.watch import Event
+
+
+@dataclass(frozen=True)
+class Glance:
+    """The herd, every few seconds. Arrays have one row for each animal; known objects are left out."""
+
+    time: float
+    local_time: float | None
+    seen_s: float  # how long the camera has been seeing since the last glance
+    size: tuple[int, int]
+    ground: Ground
+    herd_size: float  # as configured, else the most that were in view for half an hour in the last day
+    boxes: np.ndarray
+    points: np.ndarray  # complex, in rough metres
+    body_m: np.ndarray  # of an adult of its species
+    species: np.ndarray
+    young: np.ndarray
+    sure: np.ndarray  # of its class, and that it is not an object
+    resting: np.ndarray
+    at: dict[str, np.ndarray]  # by a zone's role
+
+    def __len__(self) -> int:
+        return len(self.boxes)
+
+    def judge(self, flag: Flag, findings: dict[str, Finding | None]) -> list[Event]:
+        return flag.judge(self.time, findings, self.seen_s, self.size)
+
+
+class Measure(Protocol):
+    flag: Flag
+
+    def look(self, herd: Glance) -> list[Event]:
+        """Gives its flag findings, or the reason why there are none."""
+
+    def memory(self) -> dict[str, Any]:
+        """What it must remember besides its flag's cases."""
