@@ -11,6 +11,7 @@ from edge.sim.ground import draw_pasture
 CLASSES = ("cattle", "sheep")
 LENGTHS_M = (2.4, 1.4)
 _HEDGE_M = 3.6
+_BOLT_M_S, _BOLT_S = 3.6, 6
 
 
 class Farm:
@@ -33,7 +34,7 @@ class Farm:
         count = cattle + sheep
         self._lengths = np.take(LENGTHS_M, self._classes) * pixels_per_metre * rng.uniform(0.88, 1.1, count)
         self._sprites = [
-            _scaled((cow_sprite, sheep_sprite)[kind](rng), length)
+            scaled_sprite((cow_sprite, sheep_sprite)[kind](rng), length)
             for kind, length in zip(self._classes, self._lengths, strict=True)
         ]
         self._shadow = rng.uniform(0.05, 0.16) * np.array((1, rng.uniform(0.3, 1)))
@@ -43,15 +44,25 @@ class Farm:
         self._positions = rng.uniform(*self._field, (count, 2))
         self._headings = rng.uniform(0, 2 * np.pi, count)
         self._paces = rng.uniform(0.05, 0.4, count)  # body lengths a second
+        self._bolting_s, self._bolt_speed = 0.0, _BOLT_M_S * pixels_per_metre
         for _ in range(30):
             self._make_room()
+
+    def startle(self) -> None:
+        """The herd bolts to the right for a few seconds."""
+        self._bolting_s = _BOLT_S
 
     def step(self, seconds: float) -> None:
         wander = self._rng.normal(0, np.sqrt(seconds), (2, len(self._paces)))
         self._paces = np.clip(self._paces + 0.08 * wander[0], 0, 0.5)
         self._headings += 0.5 * self._paces * wander[1]
         direction = np.column_stack((np.cos(self._headings), np.sin(self._headings)))
-        self._positions += direction * (self._paces * self._lengths * seconds)[:, None]
+        speeds = self._paces * self._lengths
+        if self._bolting_s > 0:
+            self._bolting_s -= seconds
+            self._headings -= np.angle(np.exp(1j * self._headings)) * min(3 * seconds, 1)
+            speeds = np.full(len(speeds), self._bolt_speed)
+        self._positions += direction * (speeds * seconds)[:, None]
         at_fence = ((self._positions < self._field[0]) | (self._positions > self._field[1])).any(1)
         self._headings[at_fence] += 1.2 * seconds
         self._make_room()
@@ -61,7 +72,9 @@ class Farm:
         picture = self._ground.copy()
         boxes = np.zeros((len(self._classes), 4), np.float32)
         for row, sprite in enumerate(self._sprites):
-            boxes[row] = _paste(picture, sprite, self._positions[row], self._headings[row], self._shadow)
+            boxes[row] = paste_animal(
+                picture, sprite, self._positions[row], self._headings[row], self._shadow
+            )
         seen = share_inside(boxes, self._view) >= 0.5
         return picture, Detections.certain(clipped(boxes, self._view), self._classes)[seen]
 
@@ -74,12 +87,12 @@ class Farm:
         self._positions = np.clip(self._positions, *self._field)
 
 
-def _scaled(sprite: np.ndarray, length: float) -> np.ndarray:
+def scaled_sprite(sprite: np.ndarray, length: float) -> np.ndarray:
     scale = length / SPRITE_LENGTH
     return cv2.resize(sprite, None, fx=scale, fy=scale, interpolation=cv2.INTER_AREA)
 
 
-def _paste(
+def paste_animal(
     picture: np.ndarray, sprite: np.ndarray, position: np.ndarray, heading: float, shadow: np.ndarray
 ) -> np.ndarray:
     """Draws one animal with its shadow, and gives its box."""
