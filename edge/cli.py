@@ -2,11 +2,19 @@
 
 import argparse
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from edge.console import MODEL_HELP, PRECISIONS, name_pair, run_command, within
+from edge.device.commands import add_commands
 from edge.errors import UserError
 from edge.species import check_alias
+from edge.survey_options import add_survey_arguments
+
+if TYPE_CHECKING:
+    from edge.detect.detector import Detector
+    from edge.herd.tally import Livestock
 
 _MODEL_HELP = f"{MODEL_HELP} (default: herd)"
 
@@ -32,12 +40,16 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
     run = commands.add_parser("run", help="the daemon: count and publish over MQTT")
     run.add_argument("config", nargs="?", type=Path, metavar="CONFIG", help="a TOML file")
-    run.add_argument("--source", help="a photo, a folder of photos, or a video")
+    run.add_argument("--source", help="rtsp://, http://, /dev/video0, csi://0, a video, a folder or a .jsonl")
     run.add_argument("--broker", metavar="URL", help="mqtt://host:1883; without one, messages are printed")
-    run.add_argument("--dry-run", action="store_true", help="print the messages and send nothing")
+    run.add_argument("--dry-run", action="store_true", help="print the messages; send and store nothing")
     run.set_defaults(handler=_run)
 
-    for command in (count, run):
+    survey = commands.add_parser("survey", help="count each animal of one drone flight once")
+    add_survey_arguments(survey)
+    survey.set_defaults(handler=_survey)
+
+    for command in (count, run, survey):
         command.add_argument("--model", help=_MODEL_HELP)
         command.add_argument(
             "--precision", choices=PRECISIONS, help="(default: the fastest that passed its check)"
@@ -52,6 +64,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
             metavar="NAME=KNOWN",
             help="count a model's class as a known one, as in goat=sheep",
         )
+    add_commands(commands)
     return run_command(parser, arguments)
 
 
@@ -68,8 +81,7 @@ def _demo(options: argparse.Namespace) -> int:
     return 0 if run_demo(options.seconds, options.model) else 1
 
 
-def _count(options: argparse.Namespace) -> int:
-    from edge.count import count
+def _load_model(options: argparse.Namespace) -> tuple["Detector", "Livestock"]:
     from edge.detect.loading import load_detector
     from edge.detect.model import open_model
     from edge.herd.tally import Livestock
@@ -77,23 +89,37 @@ def _count(options: argparse.Namespace) -> int:
     name = options.model or "herd"
     model = open_model(name)
     livestock = Livestock(name, model.card.classes, _aliases(options))
-    detector = load_detector(model, options.precision, cpu=options.cpu)
+    return load_detector(model, options.precision, cpu=options.cpu), livestock
+
+
+def _count(options: argparse.Namespace) -> int:
+    from edge.count import count
+
+    detector, livestock = _load_model(options)
     if options.threshold:
         detector = detector.with_threshold(options.threshold)
     return 0 if count(options.paths, detector, livestock, options.json, options.csv, options.save) else 1
+
+
+def _survey(options: argparse.Namespace) -> int:
+    from edge.survey import survey
+
+    _aliases(options)  # a .jsonl file loads no model, which would have checked them
+    return 0 if survey(options, partial(_load_model, options)) else 1
 
 
 def _run(options: argparse.Namespace) -> int:
     from edge.config import load_config
     from edge.daemon import run_daemon
 
-    config = load_config(
+    load = partial(
+        load_config,
         options.config,
         options.source,
         options.broker,
+        _aliases(options),
         model=options.model,
         precision=options.precision,
         cpu=options.cpu,
     )
-    config.classes |= _aliases(options)
-    return 0 if run_daemon(config, options.dry_run) else 1
+    return 0 if run_daemon(load(), options.dry_run, reload=load) else 1

@@ -2,83 +2,103 @@
 
 import logging
 import socket
+from collections.abc import Mapping
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal
 
 import tomli
-from pydantic import AfterValidator, Field, ValidationError, field_validator, model_validator
+from pydantic import AfterValidator, Field, ValidationError, ValidationInfo, field_validator, model_validator
 
+from edge.capture.settings import CaptureSettings
 from edge.detect.model import Precision, starter_names
 from edge.errors import UserError
 from edge.files import read_text
-from edge.report.mqtt import Broker
+from edge.herd.settings import WatchSettings
+from edge.herd.survey.settings import SurveySettings
+from edge.report.broker import MqttSettings
 from edge.species import check_alias
-from edge.validation import Name, Section, first_problem
+from edge.validation import FilePath, Name, Section, beside_file, first_problem
 
 log = logging.getLogger(__name__)
 
-
-def _file_source(source: str) -> str:
-    if "://" in source or not source.strip():
-        raise ValueError("give a photo, a folder or a video file; this release cannot read live cameras")
-    return source
+MAX_CAMERAS = 64
 
 
-class MqttConfig(Section):
-    url: Broker
+class CameraConfig(SurveySettings, WatchSettings, CaptureSettings):
+    view: Literal["barn", "passage", "drone"] = Field(
+        "barn", description="Any fixed camera, the side view of a walkway, or a drone's"
+    )
+    model: str = Field("herd", description="A starter, a folder or an .onnx file; for a passage, `parts`")
+    precision: Precision | None = Field(None, description="Otherwise the fastest that passed its check")
+    cpu: bool = Field(False, description="Leave the GPU alone")
 
-    @field_validator("url", mode="before")
+    @field_validator("model")
     @classmethod
-    def _parse(cls, url: Any) -> Broker:
-        return Broker.from_url(str(url))
+    def _starter_or_path(cls, model: str, info: ValidationInfo) -> str:
+        return model if model in starter_names() else str(beside_file(Path(model), info))
 
+    @model_validator(mode="after")
+    def _model_for_view(self) -> "CameraConfig":
+        if self.view == "passage" and "model" not in self.model_fields_set:
+            self.model = "parts"
+        return self
 
-class CameraConfig(Section):
-    source: Annotated[str, AfterValidator(_file_source)]
-    model: str = "herd"
-    precision: Precision | None = None
-    cpu: bool = False
-    view: Literal["barn", "passage", "drone"] = "barn"
-
-    @model_validator(mode="before")
-    @classmethod
-    def _no_masks(cls, values: Any) -> Any:
-        zones = values.get("zones") if isinstance(values, dict) else None
-        if isinstance(zones, dict) and any(
-            isinstance(zone, dict) and zone.get("role") == "ignore" for zone in zones.values()
-        ):
-            raise ValueError(
-                "this release cannot mask a zone, and would count the animals in it; remove the `ignore` zone"
-            )
-        return values
+    def idle_keys(self) -> list[str]:
+        """Those that were given, but belong to another view."""
+        fixed, drone = WatchSettings.model_fields.keys(), SurveySettings.model_fields.keys()
+        return sorted(self.model_fields_set & (fixed - drone if self.view == "drone" else drone - fixed))
 
 
 class Config(Section):
-    device: Name = Field(default_factory=socket.gethostname)
-    state_dir: Path | None = None
-    mqtt: MqttConfig | None = None
-    classes: dict[str, Annotated[str, AfterValidator(check_alias)]] = {}
-    cameras: dict[Name, CameraConfig] = {}
+    device: Name = Field(default_factory=socket.gethostname, description="Its name in every topic")
+    state_dir: FilePath | None = Field(None, description="Holds totals, the outbox and engines")
+    reset_hour: int | None = Field(None, ge=0, le=23, description="The local hour at which totals are zeroed")
+    mqtt: MqttSettings | None = Field(None, description="Without a broker, messages are printed")
+    classes: dict[str, Annotated[str, AfterValidator(check_alias)]] = Field(
+        {}, description="What a model's other class names stand for"
+    )
+    cameras: dict[Name, CameraConfig] = Field({}, max_length=MAX_CAMERAS, description="By name")
+
+
+def read_config(path: Path) -> Config:
+    try:
+        content = tomli.loads(read_text(path, max_megabytes=1))
+        config = Config.model_validate(content, context={"folder": path.absolute().parent})
+    except ValidationError as error:
+        raise UserError(f"{path}: {first_problem(error)}") from None
+    except (tomli.TOMLDecodeError, RecursionError) as error:
+        raise UserError(
+            f"{path}: not valid TOML: {error}; text needs quotes, and a path needs / for \\"
+        ) from None
+    for name, camera in config.cameras.items():
+        for key in camera.idle_keys():
+            log.warning("%s: cameras.%s: `%s` has no effect when `view` is %s", path, name, key, camera.view)
+    return config
 
 
 def load_config(
-    path: Path | None, source: str | None = None, broker: str | None = None, **camera_options: object
+    path: Path | None,
+    source: str | None = None,
+    broker: str | None = None,
+    classes: Mapping[str, str] | None = None,
+    **camera_options: object,
 ) -> Config:
     """The file's settings, with the command line's laid over them."""
-    config = _read(path) if path else Config()
-    try:
-        if broker:
-            config.mqtt = MqttConfig.model_validate({"url": broker})
-        if source:
-            if len(config.cameras) > 1:
-                raise UserError(
-                    f"{path}: has several cameras, so --source is ambiguous; set `source` in the file"
-                )
-            name = next(iter(config.cameras), "camera")
-            settings = config.cameras[name].model_dump() if config.cameras else {}
-            config.cameras[name] = CameraConfig.model_validate(settings | {"source": source})
-    except ValidationError as error:
-        raise UserError("--" + first_problem(error).replace("url:", "broker:", 1)) from None
+    config = read_config(path) if path else Config()
+    config.classes |= classes or {}
+    if broker:
+        config.mqtt = _with_broker(config.mqtt, broker)
+    if source:
+        if len(config.cameras) > 1:
+            raise UserError(
+                f"{path}: has several cameras, so --source is ambiguous; set `source` in the file"
+            )
+        try:
+            given = CameraConfig.model_validate({"source": source})
+        except ValidationError as error:
+            raise UserError(f"--{first_problem(error)}") from None
+        config.cameras = config.cameras or {"camera": given}
+        camera_options |= {"source": given.source}
     if not config.cameras:
         raise UserError(
             f"{f'{path}: ' if path else ''}no camera; give --source, or a configuration with [cameras.NAME]"
@@ -88,21 +108,8 @@ def load_config(
     return config
 
 
-def _read(path: Path) -> Config:
+def _with_broker(settings: MqttSettings | None, url: str) -> MqttSettings:
     try:
-        config = Config.model_validate(tomli.loads(read_text(path, max_megabytes=1)))
+        return MqttSettings.model_validate(dict(settings or {}) | {"url": url})
     except ValidationError as error:
-        raise UserError(f"{path}: {first_problem(error)}") from None
-    except (tomli.TOMLDecodeError, RecursionError) as error:
-        raise UserError(
-            f"{path}: not valid TOML: {error}; text needs quotes, and a path needs / for \\"
-        ) from None
-
-    def beside_file(name: str | Path) -> Path:
-        return path.absolute().parent / Path(name).expanduser()
-
-    config.state_dir = config.state_dir and beside_file(config.state_dir)
-    for camera in config.cameras.values():
-        camera.source = str(beside_file(camera.source))
-        camera.model = camera.model if camera.model in starter_names() else str(beside_file(camera.model))
-    return config
+        raise UserError(f"--broker: {first_problem(error).removeprefix('url: ')}") from None

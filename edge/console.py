@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from edge.errors import UserError
+from edge.masking import MaskingFormatter, masked
 
 if TYPE_CHECKING:
     from tqdm import tqdm
@@ -36,7 +37,8 @@ def run_command(parser: argparse.ArgumentParser, arguments: Sequence[str] | None
     options = parser.parse_args(arguments)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # a name that the terminal cannot spell
-    logging.basicConfig(format="%(message)s")
+    (handler := logging.StreamHandler()).setFormatter(MaskingFormatter())
+    logging.basicConfig(handlers=[handler])
     for package in ("edge", "export", "train"):
         logging.getLogger(package).setLevel(logging.INFO)
     try:
@@ -60,7 +62,7 @@ def run_command(parser: argparse.ArgumentParser, arguments: Sequence[str] | None
         )
     except KeyboardInterrupt:
         return 128 + signal.SIGINT
-    print(f"{parser.prog}: {message}", file=sys.stderr)
+    print(f"{parser.prog}: {masked(message)}", file=sys.stderr)
     return 1
 
 

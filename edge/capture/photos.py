@@ -38,7 +38,7 @@ warnings.filterwarnings("ignore", module="PIL")  # damaged EXIF does not spoil t
 
 
 def read_photo(path: Path) -> np.ndarray:
-    with _opened(path) as photo:
+    with opened_photo(path) as photo:
         ImageOps.exif_transpose(photo, in_place=True)
         if photo.mode.startswith(("I", "F")):
             return _stretched_to_bytes(np.asarray(photo, np.float32))
@@ -47,7 +47,7 @@ def read_photo(path: Path) -> np.ndarray:
 
 def photo_shape(path: Path) -> tuple[tuple[int, int], int]:
     """Upright width and height, and the EXIF orientation, from the header alone."""
-    with _opened(path) as photo:
+    with opened_photo(path) as photo:
         orientation = photo.getexif().get(ExifTags.Base.Orientation, 1)
         return (
             photo.height,
@@ -57,12 +57,14 @@ def photo_shape(path: Path) -> tuple[tuple[int, int], int]:
 
 def time_taken(path: Path) -> float | None:
     """Seconds on the camera's own clock, if the photo says."""
-    with _opened(path) as photo:
-        stamp = photo.getexif().get_ifd(ExifTags.IFD.Exif).get(ExifTags.Base.DateTimeOriginal)
+    with opened_photo(path) as photo:
+        tags = photo.getexif().get_ifd(ExifTags.IFD.Exif)
     try:
-        return (datetime.strptime(str(stamp)[:19], "%Y:%m:%d %H:%M:%S") - datetime.min).total_seconds()
+        moment = datetime.strptime(str(tags.get(ExifTags.Base.DateTimeOriginal))[:19], "%Y:%m:%d %H:%M:%S")
     except ValueError:
         return None
+    decimals = str(tags.get(ExifTags.Base.SubsecTimeOriginal)).strip(" \0")
+    return (moment - datetime.min).total_seconds() + (float(f"0.{decimals}") if decimals.isdecimal() else 0)
 
 
 def write_photo(path: Path, image: np.ndarray) -> None:
@@ -71,7 +73,7 @@ def write_photo(path: Path, image: np.ndarray) -> None:
 
 
 @contextmanager
-def _opened(path: Path) -> Iterator[Image.Image]:
+def opened_photo(path: Path) -> Iterator[Image.Image]:
     try:
         if path.stat().st_size == 0:
             raise UserError(f"{path}: the file is empty; copy it from the camera again")

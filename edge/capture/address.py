@@ -1,0 +1,64 @@
+"""What kind of camera a `source` names."""
+
+import re
+from urllib.parse import quote, unquote, urlsplit
+
+SCHEMES = ("rtsp", "rtsps", "http", "https")
+FORMS = (
+    "rtsp://..., http://..., /dev/video0, csi://0, a GStreamer pipeline, a video, a folder or a .jsonl file"
+)
+# The password runs to the last @, unless what follows the colon is a port.
+_URL = re.compile(r"(\w+)://(?:([^:/?]*)(?::(?!\d+/)(.*))?@)?(.*)", re.DOTALL)
+
+
+def is_pipeline(source: str) -> bool:
+    return bool(re.match(r"\w*(src|bin\d?)(\s.*)?!", source, re.DOTALL))
+
+
+def is_usb(source: str) -> bool:
+    return source.startswith(("/dev/video", "/dev/v4l/"))
+
+
+def is_live(source: str) -> bool:
+    return "://" in source or is_usb(source) or is_pipeline(source)
+
+
+def normalised(source: str) -> str:
+    """One spelling for each kind of source. Raises ValueError, which never quotes it."""
+    source = source.strip()
+    if not source or "\0" in source:
+        raise ValueError(f"give {FORMS}")
+    if number := re.fullmatch(r"usb://(\d+)", source, re.IGNORECASE):
+        return f"/dev/video{number[1]}"
+    if re.fullmatch(r"csi://\d+", source, re.IGNORECASE):
+        return source.lower()
+    if is_pipeline(source) or "://" not in source:
+        return source
+    url = with_password(source)
+    try:
+        parts = urlsplit(url)
+        usable = parts.scheme in SCHEMES and parts.hostname and parts.port != 0
+    except ValueError:
+        usable = False
+    if not usable:
+        raise ValueError(f"not a camera's address; give {FORMS}")
+    return url
+
+
+def with_password(url: str, password: str | None = None) -> str:
+    """Escapes the user and the password, which people paste as they are."""
+    if not (parts := _URL.fullmatch(url)):
+        return ""
+    scheme, user, written, rest = parts.groups()
+    if user is None:
+        return f"{scheme.lower()}://{rest}"
+    secret = unquote(written or "") if password is None else password
+    return f"{scheme.lower()}://{quote(unquote(user), safe='')}:{quote(secret, safe='')}@{rest}"
+
+
+def shown(source: str) -> str:
+    """For messages. Some cameras take their password in the path, so only the host is given."""
+    if is_pipeline(source):
+        return "the GStreamer pipeline"
+    parts = urlsplit(source)
+    return f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}" if parts.scheme else source

@@ -1,0 +1,57 @@
+"""Notices a camera that sends frames but cannot see."""
+
+import math
+from collections.abc import Collection
+
+import numpy as np
+
+from edge.capture.checks.freeze import Freeze
+from edge.capture.checks.glance import Glance
+from edge.capture.checks.view import View
+
+CHECK_EVERY_S = 0.24
+CLEAR_AFTER_S = 2.0  # or dusk would switch the count on and off
+RESIZED_FOR_S = 10.0
+
+
+class CameraChecks:
+    def __init__(self, skipped: Collection[str], frozen_after_s: float):
+        self._skipped = skipped
+        self.view, self._freeze = View(), Freeze(frozen_after_s)
+        self._size: tuple[int, int] | None = None
+        self._checked_at = self._faulty_since = self._faulty_at = self._resized_at = -math.inf
+        self._fault: str | None = None
+
+    def fault(
+        self, time: float, size: tuple[int, int], image: np.ndarray | None, animals: np.ndarray
+    ) -> str | None:
+        """Why this frame cannot be counted. `animals` are boxes, which say nothing about the camera."""
+        if self._size and size != self._size and "resized" not in self._skipped:
+            self._resized_at = time
+        self._size = size
+        if time - self._resized_at < RESIZED_FOR_S:  # after that, the view says whether positions still hold
+            return "resized"
+        if image is not None and time - self._checked_at >= CHECK_EVERY_S:
+            self._checked_at = time
+            if fault := self._fault_in(Glance(image, animals), time):
+                self._faulty_since = self._faulty_since if self._fault else time
+                self._fault, self._faulty_at = fault, time
+            elif time - self._faulty_at > min(self._faulty_at - self._faulty_since, CLEAR_AFTER_S):
+                self._fault = None
+        return self._fault
+
+    def _fault_in(self, glance: Glance, time: float) -> str | None:
+        frozen, covered, blank = self._freeze.frozen(glance, time), self.view.covered(glance), glance.blank()
+        signs = {
+            blank: blank and (covered or not glance.shows_animals()),
+            "fouled": covered and not blank,
+            "frozen": frozen,
+        }
+        if fault := next((name for name, sign in signs.items() if sign and name not in self._skipped), None):
+            return fault
+        if self.view.follow(glance, time):
+            return None
+        if "moved" not in self._skipped:
+            return "moved"
+        self.view = View()
+        return None

@@ -1,0 +1,61 @@
+"""A frame made small, with what the checks need of it."""
+
+from functools import cached_property
+
+import cv2
+import numpy as np
+
+WIDTH, HEIGHT = 128, 72
+CELLS = (16, 9)
+DARK_LEVEL = 28  # a barn under infrared light has its brightest fiftieth near 100
+GLARE_LEVEL, GLARE_SHARE = 245, 0.6
+CLEAR_CONTRAST = 50
+
+
+def by_cell(values: np.ndarray) -> np.ndarray:
+    return cv2.resize(values.astype(np.float32, copy=False), CELLS, interpolation=cv2.INTER_AREA)
+
+
+class Glance:
+    def __init__(self, image: np.ndarray, animals: np.ndarray):
+        self.pixels = cv2.resize(image, (WIDTH, HEIGHT), interpolation=cv2.INTER_NEAREST)  # with their noise
+        grey = cv2.cvtColor(cv2.resize(image, (4 * WIDTH, 4 * HEIGHT)), cv2.COLOR_RGB2GRAY)
+        self._fine = cv2.resize(grey, (2 * WIDTH, 2 * HEIGHT)).astype(np.float32)
+        self.grey = cv2.pyrDown(self._fine)
+        self.background = ~_inside(animals * np.tile((WIDTH / image.shape[1], HEIGHT / image.shape[0]), 2))
+        self.background_cells = by_cell(self.background) > 0.95
+        red, green, blue = cv2.split(self.pixels)
+        self._levels = cv2.max(cv2.max(red, green), blue)
+        self.infrared = cv2.mean(self._levels - cv2.min(cv2.min(red, green), blue))[0] < 3
+
+    def blank(self) -> str | None:
+        if (self._levels > DARK_LEVEL).mean() < 0.02:
+            return "dark"
+        return "blinded" if (self.grey > GLARE_LEVEL).mean() > GLARE_SHARE else None
+
+    def shows_animals(self) -> bool:
+        """As a thermal camera does against black ground, or any camera against snow."""
+        return bool((np.abs(self._levels[~self.background] - np.median(self._levels)) > CLEAR_CONTRAST).any())
+
+    @cached_property
+    def detail(self) -> np.ndarray:
+        """Each cell's fine contrast, which changes little with the light."""
+        return by_cell(cv2.absdiff(self._fine, cv2.blur(self._fine, (5, 5)))) / (by_cell(self._fine) + 20)
+
+    @cached_property
+    def edges(self) -> np.ndarray:
+        """The background's edges as directions at twice their angle, so either side may be the brighter."""
+        across, down = (cv2.Sobel(self.grey, -1, *order, scale=1 / 8) for order in ((1, 0), (0, 1)))
+        weight = self.background / (across**2 + down**2 + 1)
+        field = cv2.merge([(across**2 - down**2) * weight, 2 * across * down * weight])
+        # Without its local mean, a long rail or a row of slats would match anywhere along itself.
+        return (field - cv2.blur(field, (9, 9))) * self.background[..., None]
+
+
+def _inside(boxes: np.ndarray) -> np.ndarray:
+    """The pixels in or beside any box."""
+    x1, y1, x2, y2 = np.clip(boxes + np.array((-1, -1, 2, 2)), 0, (WIDTH, HEIGHT) * 2).astype(int).T
+    steps = np.zeros((HEIGHT + 1, WIDTH + 1), np.int32)
+    for rows, columns, sign in ((y1, x1, 1), (y1, x2, -1), (y2, x1, -1), (y2, x2, 1)):
+        np.add.at(steps, (rows, columns), sign)
+    return steps.cumsum(0).cumsum(1)[:-1, :-1] > 0

@@ -1,0 +1,91 @@
+"""What a fixed camera's background looks like, to tell when it is hidden or lies elsewhere."""
+
+import base64
+import math
+from typing import Any
+
+import cv2
+import numpy as np
+
+from edge.capture.checks.glance import CELLS, HEIGHT, WIDTH, Glance
+
+TEXTURED, TEXTURED_SHARE = 0.012, 0.25  # a cell's least detail, and the least share of such cells
+DETAIL_LOST, COVERED_SHARE = 0.33, 0.4  # from day to infrared, a barn keeps over half its detail
+SWAY = 3  # pixels of the glance, so 2.3% of the width
+MATCH, NO_MATCH = 0.25, 0.13  # a barn correlates with itself at 0.4 or more, and with another below 0.1
+STEADY_S = 3.0  # a camera that has never held still has no position to lose
+RECENT_S = 120.0
+EDGES_FOLLOW_S, DETAIL_FOLLOWS_S = 120.0, 1800.0
+
+
+class View:
+    def __init__(self, memory: dict[str, Any] | None = None):
+        self._edges = np.zeros((HEIGHT, WIDTH, 2), np.float32)
+        self._detail = np.zeros(CELLS[::-1], np.float32)
+        self._steady_s, self._seen_at = 0.0, -math.inf
+        self._infrared = self.moved = False
+        if memory:
+            edges = np.frombuffer(base64.b64decode(memory["edges"]), np.int8)
+            self._edges += edges.reshape(self._edges.shape) / 64
+            self._detail += memory["detail"]
+            self._steady_s, self.moved = memory["steady_s"], memory["moved"]
+
+    @property
+    def settled(self) -> bool:
+        return self._steady_s >= STEADY_S
+
+    def memory(self) -> dict[str, Any]:
+        return {
+            "edges": base64.b64encode((self._edges * 64).round().clip(-127, 127).astype(np.int8)).decode(),
+            "detail": self._detail.astype(float).round(4).tolist(),
+            "steady_s": int(self._steady_s),
+            "moved": self.moved,
+        }
+
+    def covered(self, glance: Glance) -> bool:
+        cells = self._landmarks(glance)
+        return bool((glance.detail < DETAIL_LOST * self._detail)[cells].sum() > COVERED_SHARE * cells.sum())
+
+    def follow(self, glance: Glance, time: float) -> bool:
+        """Learns from the glance, unless the camera has moved. Gives whether it is in its place."""
+        exact, near, far = _correlations(self._edges * glance.background[..., None], glance.edges)
+        if not self.settled:
+            self._steady_s *= exact > MATCH
+        elif self.moved:
+            self.moved = near < max(far, MATCH)
+        elif self._landmarks(glance).any():
+            # After a night or a change to infrared, only the old view in a new place is proof.
+            comparable = time - self._seen_at < RECENT_S and glance.infrared == self._infrared
+            self.moved = far > max(NO_MATCH, 1.5 * near) or (near < NO_MATCH and comparable)
+            self._steady_s *= self.moved or comparable or near > MATCH
+        if not self.moved:
+            self._learn(glance, time)
+        return not self.moved
+
+    def _landmarks(self, glance: Glance) -> np.ndarray:
+        """The cells in which known background should show; none if they are too few to go by."""
+        cells = (self._detail > TEXTURED) & glance.background_cells
+        return cells & (cells.mean() >= TEXTURED_SHARE)
+
+    def _learn(self, glance: Glance, time: float) -> None:
+        step_s = min(time - self._seen_at, 1.0)
+        if not self._steady_s:
+            self._edges[:], self._detail[:], step_s = 0, 0, 1e-3
+        self._steady_s += step_s
+        self._seen_at, self._infrared = time, glance.infrared
+        for known, seen, where, follow_s in (
+            (self._edges, glance.edges, glance.background, EDGES_FOLLOW_S),
+            (self._detail, glance.detail, glance.background_cells, DETAIL_FOLLOWS_S),
+        ):
+            cv2.accumulateWeighted(seen, known, step_s / min(self._steady_s, follow_s), where.view(np.uint8))
+
+
+def _correlations(known: np.ndarray, seen: np.ndarray) -> tuple[float, float, float]:
+    """In the same place, at best within the sway of a pole, and at best anywhere else."""
+    spectrum = cv2.mulSpectrums(cv2.dft(seen), cv2.dft(known), 0, conjB=True)
+    by_shift = cv2.idft(spectrum, flags=cv2.DFT_SCALE)[..., 0] / (cv2.norm(known) * cv2.norm(seen) + 1e-6)
+    by_shift = np.roll(by_shift, (SWAY, SWAY), (0, 1))
+    close = by_shift[: 2 * SWAY + 1, : 2 * SWAY + 1]
+    exact, near = float(close[SWAY, SWAY]), float(close.max())
+    close[:] = 0
+    return exact, near, float(by_shift.max())

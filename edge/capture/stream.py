@@ -1,0 +1,90 @@
+"""One connection to an RTSP, HTTP or USB camera, through FFmpeg."""
+
+import ssl
+import time
+from collections.abc import Generator, Iterator
+from contextlib import contextmanager
+from functools import partial
+from typing import Any
+
+import av
+import cv2
+import numpy as np
+
+from edge.capture.address import is_usb, shown
+from edge.capture.frame import Arrival
+from edge.capture.video import MAX_SIDE
+from edge.errors import UserError
+
+_KEYFRAME_WAIT_S = 60  # cameras that save bandwidth send few
+_CURES: tuple[tuple[Any, str], ...] = (
+    (
+        (av.error.HTTPUnauthorizedError, av.error.HTTPForbiddenError),
+        "check the user name and the password",
+    ),
+    (av.error.HTTPNotFoundError, "check the path after the host in the camera's manual"),
+    (PermissionError, "add this user to the group video"),
+    (FileNotFoundError, "check the cable, and look in /dev/v4l/by-id for the camera's name"),
+    (Exception, "check the address, and the camera's power and network"),
+)
+
+
+def read_stream(source: str, timeout_s: float) -> Generator[Arrival, None, None]:
+    """Ends when the camera closes the connection. A snapshot address gives one frame."""
+    with _opened(source, timeout_s) as stream:
+        codec, decoded_at = stream.codec_context, time.monotonic()
+        for packet in stream.container.demux(stream):
+            if codec.name == "mjpeg":  # each stands alone, so a dropped one need not be decoded
+                if packet.size:
+                    yield Arrival(partial(_from_jpeg, bytes(packet)), None)
+                continue
+            try:
+                frames = codec.decode(packet)
+            except av.InvalidDataError:  # a lost packet spoils frames until the next keyframe
+                frames = []
+            for frame in frames:
+                yield Arrival(partial(frame.to_ndarray, format="rgb24"), frame.time)
+                decoded_at = time.monotonic()
+            if time.monotonic() - decoded_at > _KEYFRAME_WAIT_S:
+                raise UserError(f"{shown(source)}: its video cannot be decoded; set the camera to H.264")
+
+
+def codec_of(source: str, timeout_s: float) -> str:
+    with _opened(source, timeout_s) as stream:
+        return stream.codec_context.name
+
+
+@contextmanager
+def _opened(source: str, timeout_s: float) -> Iterator[av.VideoStream]:
+    try:
+        with _open(source, timeout_s) as container:
+            if not container.streams.video:
+                raise UserError(f"{shown(source)}: sends no video; check the path in the camera's manual")
+            stream = container.streams.video[0]
+            stream.codec_context.options = {"max_pixels": str(MAX_SIDE**2)}
+            yield stream
+    except av.FFmpegError as error:  # its own text has the password
+        silent = isinstance(error, av.error.ExitError)
+        cure = next(cure for kinds, cure in _CURES if isinstance(error, kinds))
+        fault = f"silent for {timeout_s:g} s" if silent else error.strerror
+        raise UserError(f"{shown(source)}: {fault}; {cure}") from None
+
+
+def _open(source: str, timeout_s: float) -> av.container.InputContainer:
+    options = {"analyzeduration": "1", "fpsprobesize": "0"}  # or it studies seconds of video first
+    open_with = partial(av.open, source, "r", timeout=timeout_s, metadata_errors="ignore")
+    if is_usb(source):
+        options["video_size"] = "1280x720"  # the driver takes the nearest size that it has
+        try:
+            return open_with("v4l2", options | {"input_format": "mjpeg"})
+        except av.ArgumentError:  # it has only raw formats, which are slower over USB
+            return open_with("v4l2", options)
+    options |= {"rtsp_transport": "tcp", "allowed_media_types": "video", "tls_verify": "1"}
+    if authorities := ssl.get_default_verify_paths().cafile:
+        options["ca_file"] = authorities
+    return open_with(None, options)
+
+
+def _from_jpeg(content: bytes) -> np.ndarray | None:
+    image = cv2.imdecode(np.frombuffer(content, np.uint8), cv2.IMREAD_COLOR)
+    return None if image is None else cv2.cvtColor(image, cv2.COLOR_BGR2RGB)

@@ -1,0 +1,112 @@
+"""Takes one camera's detections through its checks and its watch to its report."""
+
+import logging
+import math
+from typing import Any
+
+import numpy as np
+
+from edge.capture.checks import CameraChecks
+from edge.daemon.plan import Plan
+from edge.detections import Detections
+from edge.herd.fixed import still_state
+from edge.herd.watch import Event, Sight, Watch
+from edge.report.camera import CameraReport
+
+log = logging.getLogger(__name__)
+
+FLICKER_S = 1.0  # a shorter fault, such as lightning, only costs its frames
+_NEED_A_FIXED_CAMERA = frozenset({"frozen", "fouled", "resized", "moved"})
+_CURES = {
+    "frozen": "it repeats one picture; restart the camera",
+    "dark": "check the lights, or the camera's infrared",
+    "blinded": "shade it from the sun or the lamp",
+    "fouled": "clean its lens; if the view has really changed, a reload accepts it",
+    "moved": "turn it back, or check its gates and zones and reload, which accepts the new view",
+    "resized": "its picture has changed size; counting goes on shortly",
+    "overloaded": "its frames wait too long for the network; use a smaller picture or fewer cameras",
+}
+
+
+class Camera:
+    def __init__(self, plan: Plan, watch: Watch, report: CameraReport):
+        self._plan, self.watch, self._report = plan, watch, report
+        self._drone = plan.settings.view == "drone"
+        skipped = plan.settings.skip_checks | (_NEED_A_FIXED_CAMERA if self._drone else frozenset())
+        self.checks = CameraChecks(skipped, plan.settings.stall_timeout_s)
+        self.status: str | None = None
+        self.time = self._seen_at = -math.inf
+        self._extra: dict[str, Any] = {}
+        self._tracking = False  # as against a run of unrelated stills
+
+    def see(self, time: float, size: tuple[int, int], found: Detections, image: np.ndarray | None) -> None:
+        time = max(time, self.time)
+        if fault := self.checks.fault(time, size, image, found.boxes):
+            if self.status != "ok" or time - self._seen_at > FLICKER_S:
+                self.miss(time, fault)
+        elif found.saturated and not self._drone:
+            self.miss(time, "saturated", at_least=self._plan.livestock.tally(found).total)
+        else:
+            self._seen_at = time
+            self._update(time, "ok", self.watch.see(self._sight(time, size, found, image)), {}, image)
+
+    def see_still(
+        self,
+        time: float,
+        size: tuple[int, int],
+        found: Detections,
+        image: np.ndarray | None,
+        path: str,
+    ) -> None:
+        sight, named = self._sight(time, size, found, image, path), {}
+        if self._drone:  # its stills are one flight
+            return self._update(time, "ok", self.watch.see(sight), {}, image)
+        if path:
+            named = {"picture": path.rpartition("/")[2]}
+        state = still_state(self._plan.settings, self._plan.livestock, sight)
+        if found.saturated:
+            unknown = {"total": None, "counts": {}, "zones": dict.fromkeys(state["zones"])}
+            state |= unknown | {"status": "saturated", "at_least": state["total"]}
+        self.time, self.status, self._tracking = time, "ok", False
+        return self._report.update(time, state | named, final=True)
+
+    def miss(self, time: float, status: str, **extra: Any) -> None:
+        time = max(time, self.time)
+        self._update(time, status, self.watch.miss(time, status), extra)
+
+    def give_up(self, time: float) -> None:
+        """Says so without the watch, which may be what has failed."""
+        self._report.update(time, {"status": "failed", "total": None, "counts": {}})
+
+    def finish(self) -> None:
+        if self._tracking:
+            events = self.watch.finish()
+            self._report.update(self.time, self._state(), events, self.watch.memory, final=True)
+
+    def _sight(
+        self,
+        time: float,
+        size: tuple[int, int],
+        found: Detections,
+        image: np.ndarray | None,
+        path: str = "",
+    ) -> Sight:
+        return Sight(time, self._report.local_time(time), *size, found, image, path)
+
+    def _update(
+        self,
+        time: float,
+        status: str,
+        events: list[Event],
+        extra: dict[str, Any],
+        image: np.ndarray | None = None,
+    ) -> None:
+        if status != self.status and status in _CURES:
+            log.warning("%s: %s: %s", self._plan.name, status, _CURES[status])
+        elif status == "ok" and self.status in _CURES:
+            log.info("%s: counting again", self._plan.name)
+        self.time, self.status, self._extra, self._tracking = time, status, extra, True
+        self._report.update(time, self._state(), events, self.watch.memory, image)
+
+    def _state(self) -> dict[str, Any]:
+        return {"status": self.status} | self.watch.state() | self._extra

@@ -1,0 +1,76 @@
+"""The cameras that are running, and the change from one set of them to another."""
+
+import logging
+import time
+from collections.abc import Collection, Mapping
+from contextlib import ExitStack
+from pathlib import Path
+
+import numpy as np
+
+from edge.config import Config
+from edge.daemon.live import LiveWorker
+from edge.daemon.plan import Plan, plan_cameras
+from edge.daemon.recorded import RecordedWorker
+from edge.daemon.worker import STOP_WAIT_S, Worker
+from edge.detect.backend import Backend
+from edge.report.reporter import Reporter
+
+log = logging.getLogger(__name__)
+
+
+class Fleet:
+    def __init__(self, reporter: Reporter, folder: Path | None):
+        self._reporter, self._folder = reporter, folder
+        self.workers: dict[str, Worker] = {}
+
+    def plans(self) -> dict[str, Plan]:
+        return {name: worker.plan for name, worker in self.workers.items()}
+
+    def live(self) -> list[LiveWorker]:
+        return [worker for worker in self.workers.values() if isinstance(worker, LiveWorker)]
+
+    def backends(self) -> dict[str, Backend]:
+        return {name: plan.detector.backend for name, plan in self.plans().items() if plan.detector}
+
+    def progressing(self) -> bool:
+        workers = self.workers.values()
+        return all(each.progressing() for each in workers) or any(each.building() for each in workers)
+
+    def prepare(self, config: Config) -> dict[str, Plan]:
+        """Loads and tries new models, and builds their engines, while the old ones go on counting."""
+        running = self.plans()
+        plans = plan_cameras(config, running=running.values())
+        for name, plan in plans.items():
+            old = running.get(name)
+            if old and old.recording is not None and old.settings.source == plan.settings.source:
+                plans[name] = old  # reading it again would count its animals twice
+            elif plan.detector and all(plan.detector is not each.detector for each in running.values()):
+                width, height = (old and self.workers[name].size) or (1280, 720)
+                plan.detector.detect(np.zeros((height, width, 3), np.uint8))
+        return plans
+
+    def change_to(self, plans: Mapping[str, Plan], reset_hour: int | None) -> list[Worker]:
+        """Replaces the cameras whose plans differ, and gives the new ones to start. Others miss no frame."""
+        outlines = {name: plan.outline() for name, plan in plans.items()}
+        changed = [name for name, plan in self.plans().items() if plans.get(name) != plan]
+        self.stop([self.workers.pop(name) for name in changed])
+        self._reporter.announce(outlines, reset_hour)
+        new: dict[str, Worker] = {}
+        with ExitStack() as unless_all_open:
+            for name, plan in plans.items():
+                if name not in self.workers:
+                    kind = LiveWorker if plan.recording is None else RecordedWorker
+                    new[name] = kind(plan, self._reporter, self._folder)
+                    unless_all_open.push(new[name].resources)
+            unless_all_open.pop_all()
+        self.workers |= new
+        return list(new.values())
+
+    def stop(self, leaving: Collection[Worker]) -> None:
+        for worker in leaving:
+            worker.ask_to_stop()
+        deadline = time.monotonic() + STOP_WAIT_S
+        for worker in leaving:
+            if not worker.ended(max(deadline - time.monotonic(), 0)):
+                log.warning("%s: did not stop in time", worker.plan.name)

@@ -1,0 +1,41 @@
+"""Tries a camera's source and model once, as `edge-herd run` would use them."""
+
+from contextlib import closing
+from itertools import islice
+
+import numpy as np
+
+from edge.capture.address import shown
+from edge.capture.connection import connect
+from edge.capture.replay import Replay
+from edge.capture.sources import read_file
+from edge.config import CameraConfig, Config
+from edge.daemon.plan import logged_in, open_recording, plan_cameras
+from edge.detect.backend import Backend
+from edge.errors import UserError
+
+
+def try_source(camera: CameraConfig) -> str:
+    """The size of its frames, as in `1280x720`."""
+    recording = open_recording(camera.source, {})
+    if isinstance(recording, Replay):
+        line = next(iter(recording))
+        return f"{line.width}x{line.height}"
+    image = next(read_file(recording.files[0])).image if recording else _live_image(camera)
+    return f"{image.shape[1]}x{image.shape[0]}"
+
+
+def try_model(config: Config, name: str) -> Backend | None:
+    """Loads it without running it. Recorded detections need none."""
+    camera = config.cameras[name].model_copy(update={"password_file": None})
+    (plan,) = plan_cameras(config.model_copy(update={"cameras": {name: camera}})).values()
+    plan.outline()
+    return plan.detector.backend if plan.detector else None
+
+
+def _live_image(camera: CameraConfig) -> np.ndarray:
+    with closing(connect(logged_in(camera))) as arrivals:
+        for arrival in islice(arrivals, 10):
+            if (image := arrival.image()) is not None:
+                return image
+    raise UserError(f"{shown(camera.source)}: sends no picture; check the address in the camera's manual")
