@@ -1,7 +1,10 @@
 """`edge-herd demo`: the real daemon and model on the simulated farm, seen by a subscriber."""
 
 import json
+import math
+import tempfile
 import threading
+import time
 from typing import Any
 
 from paho.mqtt.client import Client, MQTTMessage
@@ -15,45 +18,68 @@ from edge.sim.broker import LOOPBACK, embedded_broker
 from edge.sim.camera import FarmCamera
 from edge.sim.farm import CLASSES, Farm
 
+FRIGHT_S = 12
+STATE_EVERY_S = 3
+GATE = {"line": [[0.75, 0.0], [0.75, 1.0]], "inside": [0.9, 0.5]}
+SHOWN = {
+    "state": ("total", "counts"),
+    "system": ("backend", "precision"),
+    "event": ("type", "gate", "direction", "class", "total", "flag", "state", "message"),
+}
+
 
 def demo_farm() -> Farm:
     return Farm(cattle=16, sheep=22, seed=11, beyond_m=5)
 
 
-def run_demo(seconds: float, model: str) -> bool:
-    camera, livestock = FarmCamera(demo_farm(), seconds), Livestock("simulator", CLASSES)
-    subscribed, ended = threading.Event(), threading.Event()
+class _Screen:
+    """Prints the gist of each message, and a state only every few seconds."""
 
-    def show(_client: Client, _data: Any, message: MQTTMessage) -> None:
-        text = message.payload.decode()
-        if message.topic.endswith("/state"):
-            state = json.loads(text)
-            text = json.dumps({key: state[key] for key in ("time", "total", "counts")})
-            text = f"{text:<84} true count: {describe(livestock.tally(camera.truth))}"
-        elif message.topic.endswith("/system"):
-            text = json.dumps(
-                {key: value for key, value in json.loads(text).items() if key in ("backend", "precision")}
-            )
-        print(f"{message.topic:<29} {text}", flush=True)
+    def __init__(self, camera: FarmCamera):
+        self.ended = threading.Event()
+        self._camera, self._livestock, self._state_at = camera, Livestock("simulator", CLASSES), -math.inf
+
+    def show(self, _client: Client, _data: Any, message: MQTTMessage) -> None:
+        kind = message.topic.rpartition("/")[2]
+        if kind == "snapshot":
+            text = f"(a JPEG of {len(message.payload) // 1000} kB, with the animals marked)"
+        elif kind in SHOWN:
+            payload = json.loads(message.payload)
+            text = json.dumps({key: payload[key] for key in SHOWN[kind] if key in payload})
+            if kind == "state" and payload["total"] is not None:
+                if time.monotonic() - self._state_at < STATE_EVERY_S:
+                    return
+                self._state_at = time.monotonic()
+                text = f"{text:<56} true count: {describe(self._livestock.tally(self._camera.truth))}"
+        else:
+            text = message.payload.decode()
+        print(f"{message.topic:<32} {text}", flush=True)
         if text == "offline":
-            ended.set()
+            self.ended.set()
 
-    with embedded_broker() as port:
-        print(f"A simulated pasture for {seconds:g} s; animals wander in and out of view. Ctrl-C stops it.")
+
+def run_demo(seconds: float, model: str) -> bool:
+    camera = FarmCamera(demo_farm(), seconds, FRIGHT_S)
+    screen, subscribed = _Screen(camera), threading.Event()
+    with embedded_broker() as port, tempfile.TemporaryDirectory() as state_dir:
+        print(f"A simulated pasture for {seconds:g} s, with a gate across it. Ctrl-C stops it.")
+        print(f"After {FRIGHT_S} s something frightens the herd. The flags have their default settings.")
         print(f"Subscribed to livestock/# at mqtt://{LOOPBACK}:{port}\n", flush=True)
         subscriber = Client(CallbackAPIVersion.VERSION2)
-        subscriber.on_message, subscriber.on_subscribe = show, lambda *_: subscribed.set()
+        subscriber.on_message, subscriber.on_subscribe = screen.show, lambda *_: subscribed.set()
         subscriber.connect(LOOPBACK, port)
         subscriber.subscribe("livestock/#")
         subscriber.loop_start()
         subscribed.wait(5)
         settings = {
             "device": "demo",
+            "state_dir": state_dir,
             "mqtt": {"url": f"mqtt://{LOOPBACK}:{port}"},
-            "cameras": {"pasture": {"source": "simulated", "model": model}},
+            "cameras": {"pasture": {"source": "simulated", "model": model, "gates": {"east": GATE}}},
         }
         try:
-            return run_daemon(Config.model_validate(settings), sources={"pasture": camera}) and ended.wait(5)
+            succeeded = run_daemon(Config.model_validate(settings), sources={"pasture": camera})
+            return succeeded and screen.ended.wait(5)
         finally:
             subscriber.disconnect()
             subscriber.loop_stop()

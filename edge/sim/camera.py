@@ -1,4 +1,4 @@
-"""The simulated farm as a live camera."""
+"""The simulated farm as a camera that runs no faster than life."""
 
 import time
 from collections.abc import Iterator
@@ -11,15 +11,16 @@ FRAME_GAP_S = 0.2
 
 
 class FarmCamera:
-    def __init__(self, farm: Farm, seconds: float):
-        self._farm, self._seconds = farm, seconds
+    def __init__(self, farm: Farm, seconds: float, fright_s: float):
+        self._farm, self._seconds, self._fright_s = farm, seconds, fright_s
         self.truth: Detections = farm.observe()[1]  # of the newest frame
 
     def __iter__(self) -> Iterator[Frame]:
-        started, shown_at = time.monotonic(), 0.0
-        while (now := time.monotonic() - started) < self._seconds:
-            self._farm.step(now - shown_at)
-            shown_at = now
+        started = time.monotonic()
+        for index in range(round(self._seconds / FRAME_GAP_S) + 1):
+            time.sleep(max(started + index * FRAME_GAP_S - time.monotonic(), 0))
+            if index == round(self._fright_s / FRAME_GAP_S):
+                self._farm.startle()
+            self._farm.step(FRAME_GAP_S)
             image, self.truth = self._farm.observe()
-            yield Frame(image, "simulated farm", now)
-            time.sleep(max(started + now + FRAME_GAP_S - time.monotonic(), 0))
+            yield Frame(image, "simulated farm", index * FRAME_GAP_S)
