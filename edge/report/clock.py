@@ -38,17 +38,21 @@ def doubt_about(now: float, latest: float = 0, sysfs: Path = Path("/sys")) -> st
         return "it has not been set"
     if synchronised():
         return None
-    hardware = []
-    for path in sysfs.glob("class/rtc/rtc*/since_epoch"):
-        with suppress(OSError, ValueError):
-            hardware.append(int(path.read_text()))
+    hardware = _hardware_clocks(sysfs)
     if any(abs(reading - now) < TOLERANCE_S for reading in hardware):
         return None
-    if (
-        hardware and max(hardware) < EARLIEST
-    ):  # systemd resumes from the last time it saved, which looks right
+    # With no battery, systemd resumes from the last time that it saved, which looks right.
+    if hardware and max(hardware) < EARLIEST:
         return "it stood still while the power was off"
     return "it has gone back" if now < latest - TOLERANCE_S else None
+
+
+def _hardware_clocks(sysfs: Path) -> list[int]:
+    readings = []
+    for path in sysfs.glob("class/rtc/rtc*/since_epoch"):
+        with suppress(OSError, ValueError):
+            readings.append(int(path.read_text()))
+    return readings
 
 
 class Clock:

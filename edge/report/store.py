@@ -301,6 +301,7 @@ class Store:
             journal.unlink(missing_ok=True)
             partial.replace(path)
             with suppress(OSError):
+                journal.touch(0o640)
                 journal.write_bytes(bytes(RESERVE_BYTES))
             os.fsync(self._claim or 0)
             # Not WAL, which needs free space even to delete.

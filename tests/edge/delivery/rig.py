@@ -1,0 +1,147 @@
+"""A real broker, a subscriber that misses nothing, and a wire that can be cut."""
+
+import json
+import select
+import socket
+import struct
+import subprocess
+import threading
+import time
+from contextlib import suppress
+
+import jsonschema
+from paho.mqtt.client import Client
+from paho.mqtt.enums import CallbackAPIVersion
+
+from edge.herd.watch import Event
+from edge.report.broker import MqttSettings
+from edge.report.schemas import BY_TOPIC
+from edge.sim.broker import LOOPBACK
+from tests.conftest import Mosquitto
+
+SEEING = {"status": "ok", "total": 3, "counts": {"cattle": 3}}
+
+
+def wait_for(condition, seconds=60):
+    deadline = time.monotonic() + seconds
+    while not (outcome := condition()):
+        assert time.monotonic() < deadline, "timed out"
+        time.sleep(0.01)
+    return outcome
+
+
+def crossing(moment, direction="in", kind="cattle"):
+    return Event("crossing", moment, {"gate": "door", "direction": direction, "class": kind})
+
+
+def settings(port, **keys):
+    return MqttSettings.model_validate({"url": f"mqtt://{LOOPBACK}:{port}"} | keys)
+
+
+def check_schema(topic, payload):
+    """Also refuses fields that the schema does not describe."""
+    model = BY_TOPIC[topic.rpartition("/")[2]]
+    model.validate_python(payload, extra="forbid")
+    jsonschema.validate(payload, model.json_schema())
+
+
+class PersistentMosquitto(Mosquitto):
+    def __init__(self, folder, more=""):
+        super().__init__(folder)
+        with self._settings.open("a") as file:
+            # As root it would otherwise become a user who cannot enter the folder.
+            file.write(f"user root\npersistence true\npersistence_location {folder}/\n")
+            file.write(f"max_queued_messages 0\nset_tcp_nodelay true\n{more}")
+
+    def stop(self):
+        self._process.terminate()  # it saves on the way out
+        self._process.wait()
+
+
+class Listener:
+    """Keeps a persistent QoS 1 session, so the broker holds events for it across restarts."""
+
+    def __init__(self, port, name="listener"):
+        self.messages, subscribed = [], threading.Event()
+        self.client = client = Client(CallbackAPIVersion.VERSION2, name, clean_session=False)
+        client.on_message = lambda _client, _data, message: self.messages.append(message)
+        client.on_connect = lambda *_: client.subscribe("#", qos=1)
+        client.on_subscribe = lambda *_: subscribed.set()
+        client.reconnect_delay_set(0.05, 0.05)
+        client.connect(LOOPBACK, port)
+        client.loop_start()
+        assert subscribed.wait(30)
+
+    def close(self):
+        self.client.disconnect()
+        self.client.loop_stop()
+
+    def raw(self, ending):
+        return [message.payload for message in list(self.messages) if message.topic.endswith(ending)]
+
+    def payloads(self, ending):
+        return [json.loads(payload) for payload in self.raw(ending) if payload]
+
+    def events(self, kind):
+        """First arrivals, in order."""
+        first = {}
+        for event in self.payloads("/event"):
+            first.setdefault(event["id"], event)
+        return [event for event in first.values() if event["type"] == kind]
+
+    def await_events(self, kind, count):
+        wait_for(lambda: len(self.events(kind)) >= count)
+        return self.events(kind)
+
+    def doors(self):
+        return [state["gates"]["door"] for state in self.payloads("/state")]
+
+
+class Wire:
+    """A TCP relay to the broker. While `deaf`, it loses all that the client sends."""
+
+    def __init__(self, broker_port):
+        self._server = socket.create_server((LOOPBACK, 0))
+        self.port, self._broker_port = self._server.getsockname()[1], broker_port
+        self.deaf, self.swallowed, self._cuts = False, b"", 0
+        threading.Thread(target=self._accept, daemon=True).start()
+
+    def cut(self):
+        self._cuts += 1
+
+    def close(self):
+        self.cut()
+        self._server.shutdown(socket.SHUT_RDWR)
+        self._server.close()
+
+    def _accept(self):
+        with suppress(OSError):
+            while True:
+                threading.Thread(target=self._relay, args=self._server.accept()[:1], daemon=True).start()
+
+    def _relay(self, client):
+        cuts = self._cuts
+        with suppress(OSError), client, socket.create_connection((LOOPBACK, self._broker_port)) as broker:
+            for end in (client, broker):
+                end.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
+                end.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, True)
+            while cuts == self._cuts:
+                for end in select.select([client, broker], [], [], 0.02)[0]:
+                    if not (data := end.recv(65536)):
+                        return
+                    if end is client and self.deaf:
+                        self.swallowed += data
+                    else:
+                        (broker if end is client else client).sendall(data)
+
+
+def certify(folder, name, authority=None):
+    """Writes NAME.pem and NAME.key: an authority, or with one, a certificate for the loopback address."""
+    command = ["openssl", "req", "-x509", "-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:P-256", "-nodes"]
+    command += ["-subj", f"/CN={name}", "-keyout", f"{name}.key", "-out", f"{name}.pem", "-addext"]
+    if authority:
+        command += [f"subjectAltName=IP:{LOOPBACK}", "-addext", "basicConstraints=CA:FALSE"]
+        command += ["-CA", f"{authority}.pem", "-CAkey", f"{authority}.key"]
+    else:
+        command += ["keyUsage=keyCertSign"]
+    subprocess.run(command, cwd=folder, check=True, capture_output=True)
