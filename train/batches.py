@@ -11,14 +11,16 @@ from train.data.augment import Augmenter
 from train.data.dataset import Sample
 from train.losses.common import Targets
 from train.machine import Machine
-from train.recipes import Recipe
+from train.plan import Plan
 
 
 class Batches(torch.utils.data.Dataset):
-    def __init__(self, samples: Sequence[Sample], recipe: Recipe, seed: int, machine: Machine):
-        self._augmenter = Augmenter(samples, recipe, machine.cache_bytes)
-        self._recipe, self._seed, self._rank = recipe, seed, machine.rank
-        self._pictures = max(recipe.batch // machine.ranks, 1)
+    def __init__(self, samples: Sequence[Sample], plan: Plan, machine: Machine):
+        self._augmenter = Augmenter(samples, plan.recipe, machine.cache_bytes, plan.shares)
+        if machine.loader_processes:
+            self._augmenter.fill_cache()
+        self._recipe, self._seed, self._rank = plan.recipe, plan.seed, machine.rank
+        self._pictures = max(plan.recipe.batch // machine.ranks, 1)
 
     def __getitem__(self, key: tuple[int, bool]) -> tuple[Tensor, Targets]:
         step, mosaic = key
@@ -32,5 +34,5 @@ class Batches(torch.utils.data.Dataset):
         truth = Detections.joined(list(truths))
         owners = np.repeat(np.arange(count), [len(each) for each in truths])
         return torch.from_numpy(np.stack(pictures)), Targets(
-            *map(torch.from_numpy, (owners, truth.classes, truth.boxes))
+            *map(torch.from_numpy, (owners, truth.classes, truth.boxes, truth.scores > 0))
         )

@@ -72,13 +72,24 @@ def _add_data_commands(subparsers: Any) -> None:
     imports.add_argument(
         "--boxes-from", metavar="MODEL", help="give training points boxes from this model now"
     )
+    imports.add_argument(
+        "--parts-from", metavar="MODEL", help="give training animals heads and legs from this model"
+    )
     imports.add_argument("--seed", type=within(int, 0), default=0)
     imports.set_defaults(handler=commands.import_)
 
     simulate = subparsers.add_parser("simulate", help="draw labelled pictures of the simulated farm")
-    simulate.add_argument("--out", type=Path, required=True, metavar="DATASET")
-    simulate.add_argument("--pictures", type=within(int, 1), default=300, metavar="N", help="(default: 300)")
     simulate.set_defaults(handler=commands.simulate)
+
+    paste = subparsers.add_parser("paste", help="make dense herds from the animals of training pictures")
+    paste.add_argument("data", metavar="D", help="datasets with boxes", **MANY_PATHS)
+    paste.set_defaults(handler=commands.paste)
+
+    for command in (simulate, paste):
+        command.add_argument("--out", type=Path, required=True, metavar="DATASET")
+        command.add_argument(
+            "--pictures", type=within(int, 1), default=300, metavar="N", help="(default: 300)"
+        )
 
 
 def _add_training_commands(subparsers: Any) -> None:
@@ -105,6 +116,13 @@ def _add_training_commands(subparsers: Any) -> None:
             "--data", required=True, metavar="D", help="datasets, merged by class name", **MANY_PATHS
         )
         command.add_argument("--out", type=Path, required=True, metavar="RUN")
+        command.add_argument(
+            "--shares",
+            type=within(float, 0.001),
+            nargs="+",
+            metavar="X",
+            help="how often each set is drawn, such as 3 1 (default: by their sizes)",
+        )
         command.add_argument("--recipe", choices=RECIPES, default="default")
         command.add_argument(
             "--epochs", type=within(int, 1), metavar="N", help="(default: the recipe's, unless --minutes)"
@@ -139,6 +157,9 @@ def _add_training_commands(subparsers: Any) -> None:
             "--validations", type=within(int, 1), metavar="N", help="evenly spaced over the run (default: 4)"
         )
         command.add_argument("--fp32", action="store_true", help="no mixed precision")
+        command.add_argument(
+            "--compile", action="store_true", help="for long GPU runs: faster, but not exactly repeatable"
+        )
 
 
 def _add_judging_commands(subparsers: Any) -> None:

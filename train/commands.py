@@ -8,6 +8,7 @@ from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from edge.console import table
+from edge.errors import UserError
 
 if TYPE_CHECKING:
     from train.data.dataset import Dataset
@@ -48,8 +49,8 @@ def import_(options: Namespace) -> None:
         options.tile,
         options.seed,
     )
-    box_source = open_detector(options.boxes_from) if options.boxes_from else None
-    print(import_dataset(options.sources, options.out, settings, box_source))
+    models = (open_detector(name) if name else None for name in (options.boxes_from, options.parts_from))
+    print(import_dataset(options.sources, options.out, settings, *models))
 
 
 def simulate(options: Namespace) -> None:
@@ -59,13 +60,20 @@ def simulate(options: Namespace) -> None:
     print(f"{options.out}: {options.pictures} pictures")
 
 
+def paste(options: Namespace) -> None:
+    from train.data.pasting import write_pasted
+
+    write_pasted(_training_data(options), options.out, options.pictures)
+    print(f"{options.out}: {options.pictures} pictures")
+
+
 def fit(options: Namespace) -> None:
     from train.checkpoint import BEST
     from train.fit import Run
     from train.machine import training_machine
 
     plan, dataset = _plan(options, options.model), _training_data(options)
-    with training_machine(plan.mixed_precision) as machine:
+    with training_machine(plan.mixed_precision, repeatable=not plan.compiled) as machine:
         Run(plan, dataset, options.out, machine).train()
         if machine.leads:
             print(options.out / BEST)
@@ -78,7 +86,7 @@ def compare(options: Namespace) -> None:
 
     names = list(dict.fromkeys(name.lower() for entry in options.models for name in entry.split(",") if name))
     plan, dataset = _plan(options, names[0]), _training_data(options)
-    with training_machine(plan.mixed_precision) as machine:
+    with training_machine(plan.mixed_precision, repeatable=not plan.compiled) as machine:
         rows = compare(names, options.seeds, plan, dataset, options.out, machine)
         if machine.leads:
             print(json.dumps(rows) if options.json else comparison_table(rows))
@@ -101,9 +109,9 @@ def evaluate(options: Namespace) -> None:
 
 def models(options: Namespace) -> None:
     from train.catalogue import describe_preset
-    from train.networks.presets import PRESETS
+    from train.networks.presets import PRESETS, TEACHERS
 
-    rows = [describe_preset(name, options.classes) for name in PRESETS]
+    rows = [describe_preset(name, options.classes) for name in PRESETS | TEACHERS]
     cells = ((row["name"], f"{row['parameters']:,}", f"{row['gflops']:.2f}") for row in rows)
     print(json.dumps(rows) if options.json else table(("preset", "parameters", "GFLOPs"), cells))
 
@@ -135,8 +143,18 @@ def _plan(options: Namespace, model: str) -> "Plan":
         options.lr,
     )
     recipe = replace(recipe, validations=options.validations or recipe.validations)
+    if options.shares and len(options.shares) != len({path.resolve() for path in options.data}):
+        raise UserError("--shares: give one number for each set of --data, and each set once")
     return Plan(
-        model.lower(), recipe, options.seed, options.minutes, options.start, options.teacher, not options.fp32
+        model.lower(),
+        recipe,
+        options.seed,
+        options.minutes,
+        options.start,
+        options.teacher,
+        not options.fp32,
+        options.shares and tuple(options.shares),
+        options.compile,
     )
 
 

@@ -82,7 +82,7 @@ class Run:
         if machine.leaders(self.progress.step) != self.progress.step:
             raise UserError(f"{out}: differs between the machines; give all of them the same shared folder")
         teacher = read_network(plan.teacher)[0].to(machine.device) if plan.teacher else None
-        self.objective = Objective(self.network, teacher)
+        self.objective = Objective(self.network, teacher, dataset.classes)
         self.objective.to(machine.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
         self.optimiser = Optimiser(self.objective, recipe, self.progress.fine_tuning)
         self.average = WeightAverage(self.network, recipe.average_ramp_steps)
@@ -93,7 +93,7 @@ class Run:
         prepared = out / "prepared" / f"{self.identity['data']}-{recipe.size}"
         samples = training_samples(dataset, prepared, recipe.size, lambda: open_detector("herd"))
         self.steps_per_epoch = math.ceil(len(samples) / recipe.batch)
-        self.batches = Batches(samples, recipe, plan.seed, machine)
+        self.batches = Batches(samples, plan, machine)
 
     def train(self) -> None:
         state, machine = self.progress, self.machine
@@ -106,6 +106,8 @@ class Run:
             pictures, targets = self.batches[0, True]
             plot_batch(self.out / "batch.jpg", pictures.numpy(), targets, self.card.classes)
         model: torch.nn.Module = self.objective.train()
+        if self.plan.compiled:
+            self.objective.compile_networks()
         if machine.ranks > 1:
             model = torch.nn.parallel.DistributedDataParallel(model)
         loader = torch.utils.data.DataLoader(
@@ -115,7 +117,7 @@ class Run:
             num_workers=machine.loader_processes,
             pin_memory=machine.device.type == "cuda",
         )
-        started, saved_at = time.monotonic() - state.seconds, state.seconds
+        started, saved_at = None, state.seconds
         shape = "{l_bar}{bar}| {elapsed}<{remaining}{postfix}"
         with progress(
             None,
@@ -127,6 +129,7 @@ class Run:
         ) as bar:
             for pictures, targets in loader:
                 updated = self._step(model, pictures, targets)
+                started = started or time.monotonic() - state.seconds  # compiling is not training
                 state.seconds = machine.leaders(time.monotonic() - started)
                 bar.update(self._done() - bar.n)
                 marks = int(self._done() * self.plan.recipe.validations)
@@ -156,9 +159,10 @@ class Run:
     def _step(self, model: torch.nn.Module, pictures: Tensor, targets: Targets) -> bool:
         """Whether the weights were updated."""
         recipe, state, device = self.plan.recipe, self.progress, self.machine.device
-        with self.machine.autocast():
-            losses = model(pictures.to(device, non_blocking=True), Targets(*(t.to(device) for t in targets)))
-        self.scaler.scale(losses.sum() * recipe.batch).backward()
+        with self.machine.tuned_kernels(self.plan.compiled):
+            with self.machine.autocast():
+                losses = model(pictures.to(device, non_blocking=True), targets.to(device))
+            self.scaler.scale(losses.sum() * recipe.batch).backward()
         done = self._done()
         state.step += 1
         state.summed_steps += 1

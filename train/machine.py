@@ -3,6 +3,7 @@
 import ctypes
 import os
 import platform
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -27,7 +28,7 @@ class Machine:
     @property
     def loader_processes(self) -> int:
         """On a CPU, the cores are better spent on the network."""
-        return 0 if self.device.type == "cpu" else min((os.cpu_count() or 1) // _local_ranks(), 8)
+        return 0 if self.device.type == "cpu" else min(max(_cores() // _local_ranks() - 1, 1), 16)
 
     @property
     def cache_bytes(self) -> float:
@@ -37,6 +38,15 @@ class Machine:
 
     def autocast(self) -> torch.autocast:
         return torch.autocast(self.device.type, self.dtype, enabled=self.dtype != torch.float32)
+
+    @contextmanager
+    def tuned_kernels(self, enabled: bool) -> Iterator[None]:
+        """cuDNN times its choices for each new shape, which pays only for training's fixed ones."""
+        torch.backends.cudnn.benchmark = enabled
+        try:
+            yield
+        finally:
+            torch.backends.cudnn.benchmark = False
 
     def wait_for_all(self) -> None:
         if self.ranks > 1:
@@ -56,12 +66,12 @@ def best_device() -> torch.device:
 
 
 @contextmanager
-def training_machine(mixed_precision: bool = True) -> Iterator[Machine]:
+def training_machine(mixed_precision: bool = True, repeatable: bool = True) -> Iterator[Machine]:
     device = best_device()
     if device.type == "cuda":
         torch.cuda.set_device(device)
         os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")  # cuBLAS repeats only with this
-        torch.use_deterministic_algorithms(True, warn_only=True)
+        torch.use_deterministic_algorithms(repeatable, warn_only=True)
         fast = torch.bfloat16 if torch.cuda.is_bf16_supported(including_emulation=False) else torch.float16
     else:
         fast = torch.bfloat16 if torch.cpu._is_avx512_bf16_supported() else torch.float32
@@ -77,6 +87,10 @@ def training_machine(mixed_precision: bool = True) -> Iterator[Machine]:
         yield Machine(device, dtype, distributed.get_rank(), distributed.get_world_size())
     finally:
         distributed.destroy_process_group()
+
+
+def _cores() -> int:
+    return len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
 
 
 def _local_ranks() -> int:

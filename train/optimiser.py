@@ -8,10 +8,12 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from train.muon import Muon
 from train.networks.network import Network
 from train.recipes import Recipe
 
 MAX_GRADIENT_NORM = 10.0
+TRANSFORMER_RATE_FACTOR = 0.01  # any faster, and it forgets its pre-training
 
 
 class Optimiser:
@@ -20,7 +22,8 @@ class Optimiser:
         self._peak_rate = recipe.fine_tuning_rate if fine_tuning else recipe.learning_rate
         named = {name: weight for name, weight in network.named_parameters() if weight.requires_grad}
         self._weights = list(named.values())
-        kernels = [weight for weight in self._weights if weight.ndim > 1]
+        pretrained = [named.pop(name) for name in list(named) if ".transformer." in name]
+        kernels = [weight for weight in named.values() if weight.ndim > 1]
         # Muon evens out a kernel's update over its directions, which suits the wide inner ones.
         wide = [w for w in kernels if recipe.optimiser == "muon" and min(w.shape[:2]) >= 16]
         self._matrices = {weight: _as_matrix(weight.detach()) for weight in wide}
@@ -28,6 +31,7 @@ class Optimiser:
             {"params": [w for w in kernels if w not in self._matrices], "weight_decay": recipe.weight_decay},
             {"params": [w for name, w in named.items() if w.ndim == 1 and not name.endswith("bias")]},
             {"params": [w for name, w in named.items() if w.ndim == 1 and name.endswith("bias")]},
+            {"params": pretrained, "rate_factor": TRANSFORMER_RATE_FACTOR},
         ]
         self._parts: list[torch.optim.Optimizer] = [
             torch.optim.SGD(groups, momentum=recipe.momentum, nesterov=True)
@@ -35,15 +39,7 @@ class Optimiser:
             else torch.optim.AdamW(groups, betas=(0.9, 0.99), weight_decay=0, fused=True)
         ]
         if wide:
-            matrices = list(self._matrices.values())
-            self._parts.append(
-                torch.optim.Muon(
-                    matrices,
-                    weight_decay=recipe.weight_decay,
-                    momentum=recipe.momentum,
-                    adjust_lr_fn="match_rms_adamw",
-                )
-            )
+            self._parts.append(Muon(list(self._matrices.values()), recipe.weight_decay, recipe.momentum))
 
     def step(self, progress: float, warmth: float, scaler: torch.amp.GradScaler) -> None:
         """`progress` runs from 0 to 1 over the run, and `warmth` over the warm-up."""
@@ -51,7 +47,7 @@ class Optimiser:
         rate = self._peak_rate * (1 - progress * (1 - recipe.final_rate_factor))
         for part in self._parts:
             for group in part.param_groups:
-                group["lr"] = rate * warmth
+                group["lr"] = rate * warmth * group.get("rate_factor", 1)
         if recipe.optimiser == "sgd":
             groups = self._parts[0].param_groups
             groups[2]["lr"] = float(np.interp(warmth, (0, 1), (0.1, rate)))

@@ -18,6 +18,8 @@ class Plan:
     start: str | None = None  # weights to start from; None picks a starter, "scratch" takes none
     teacher: str | None = None
     mixed_precision: bool = True
+    shares: tuple[float, ...] | None = None  # how often each merged set is drawn
+    compiled: bool = False
 
     def identity(self, dataset: Dataset) -> dict[str, Any]:
         """What must be unchanged for a run to resume. The data may move, but not change."""
@@ -29,5 +31,6 @@ class Plan:
                 + sample.classes.tobytes()
             )
         settings = asdict(self)
+        del settings["compiled"]  # only the speed differs
         settings |= settings.pop("recipe") | {"classes": dataset.classes, "data": digest.hexdigest()[:12]}
         return json.loads(json.dumps(settings))

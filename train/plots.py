@@ -18,7 +18,7 @@ _MAX_CLASSES_NAMED = 20
 
 
 def plot_batch(path: Path, pictures: np.ndarray, targets: Targets, classes: Sequence[str]) -> None:
-    owners, kinds, boxes = (column.numpy() for column in targets)
+    owners, kinds, boxes = (column.numpy() for column in (targets.pictures, targets.classes, targets.boxes))
     truth = Detections.certain(boxes, kinds)
     cells = [
         marked(picture, truth[owners == index], classes, scores=False)

@@ -30,11 +30,16 @@ class Recipe:
     mosaic: float = 0.7  # probability
     plain_last_share: float = 0  # of the run, without mosaic
     scales: tuple[float, float] = (0.3, 1.4)
+    cover: float = 0.0  # of its window, that a picture spans at least; padding teaches nothing
+    min_animal: float = 0.0  # pixels below which a picture's usual animal is not shrunk
     aim: float = 0.8  # probability that a crop is placed on an animal
     stretch: float = 1.2
     flip_vertical: float = 0.0
     quarter_turn: float = 0.12  # stands in for views from above
+    tilt: float = 0.0  # probability of a turn by up to 45 degrees
     grey: float = 0.08  # stands in for infrared
+    negative: float = 0.0  # of the grey pictures; stands in for a thermal camera
+    flaws: float = 0.0  # probability of each: bars, bad light, blur, noise
     hsv_gains: tuple[float, float, float] = (0.015, 0.6, 0.4)
     set_balance: float = 0.7  # a merged set is drawn in proportion to its size to this power
 
@@ -58,8 +63,33 @@ _PAPERS = Recipe(
     set_balance=1.0,
 )
 
+# For a model that must work on farms that it never saw. It needs a long run, so a GPU.
+_STARTER = Recipe(
+    epochs=200,
+    validations=1,
+    batch=64,
+    accumulate_to=64,
+    crop=640,
+    fine_tuning_rate=0.003,
+    average_ramp_steps=1500,
+    mosaic=0.7,
+    scales=(0.3, 1.6),
+    cover=0.85,
+    min_animal=9,
+    aim=0.5,
+    stretch=1.35,
+    quarter_turn=0.2,
+    tilt=0.25,
+    grey=0.18,
+    negative=0.15,
+    flaws=0.15,
+    hsv_gains=(0.03, 0.6, 0.4),
+)
+
 RECIPES = {
     "default": Recipe(),
+    "starter": _STARTER,
+    "starter-side": replace(_STARTER, scales=(0.2, 1.3), cover=0.7, quarter_turn=0, tilt=0.1, negative=0),
     "ccs-paper": replace(_PAPERS, epochs=300, plain_last_share=10 / 300),
     "ema-paper": replace(_PAPERS, epochs=100, flip_vertical=0.5),
 }

@@ -2,7 +2,9 @@
 
 import logging
 from collections.abc import Sequence
+from pathlib import Path
 
+import safetensors.torch
 import torch
 from torch import Tensor
 
@@ -13,11 +15,12 @@ from train.checkpoint import Checkpoint
 from train.data.dataset import find_class
 from train.foreign_weights import read_ultralytics
 from train.networks.heads import AnchorHead
-from train.networks.network import Network
+from train.networks.network import Network, TransformerBackbone
 
 log = logging.getLogger(__name__)
 
 SCRATCH = "scratch"
+DINOV2, _PUBLISHED_FILE = "facebook/dinov2-small", "model.safetensors"
 
 
 def read_network(name: str) -> tuple[Network, Sequence[str]]:
@@ -32,6 +35,9 @@ def read_network(name: str) -> tuple[Network, Sequence[str]]:
 def load_starting_weights(network: Network, classes: Sequence[str], start: str | None) -> bool:
     """With no `start`, takes the starter that fits, if one does. Gives whether any weights were loaded."""
     wanted = network.architecture
+    if isinstance(network.backbone, TransformerBackbone) and start != SCRATCH and not _is_ours(start):
+        _load_dinov2(network.backbone, start)
+        return False  # the neck and head are new
     for name in [] if start == SCRATCH else [start] if start else starter_names():
         source, source_classes = read_network(name)
         if (source.architecture.family, source.architecture.width) == (wanted.family, wanted.width):
@@ -44,6 +50,25 @@ def load_starting_weights(network: Network, classes: Sequence[str], start: str |
             )
     log.info("starting from scratch")
     return False
+
+
+def _is_ours(start: str | None) -> bool:
+    return start is not None and (path := model_path(start)).exists() and not (path / "config.json").exists()
+
+
+def _load_dinov2(backbone: TransformerBackbone, start: str | None) -> None:
+    if start is None:
+        raise UserError(f"this network needs pre-trained weights; add --start {DINOV2} to download them")
+    from huggingface_hub import hf_hub_download
+
+    try:
+        local = Path(start, _PUBLISHED_FILE)
+        file = local if local.exists() else hf_hub_download(start, _PUBLISHED_FILE)
+        backbone.transformer.load_published(safetensors.torch.load_file(file))
+    except (OSError, ValueError, KeyError, RuntimeError, safetensors.SafetensorError) as error:
+        reason = " ".join(str(error).split())[:200]
+        raise UserError(f"{start}: gives no DINOv2-small weights ({reason}); use --start {DINOV2}") from None
+    log.info("starting the transformer from %s", start)
 
 
 def _transfer(

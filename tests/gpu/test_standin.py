@@ -69,9 +69,11 @@ def device(tmp_path, small_model, standin_gpu):
 
 
 @pytest.mark.parametrize(
-    ("cuda", "chosen", "count"), [("cuda-13", "", 35), ("cuda-12", "definition or replay", 16)]
+    ("cuda", "chosen", "count"),
+    [("cuda-13", "not side_by_side", 38), ("cuda-12", "definition or replay", 16)],
 )
 def test_the_hardware_checks_pass(standin_gpu, small_model, tmp_path, cuda, chosen, count):
+    """The stand-in driver runs kernels for one thread at a time."""
     process = subprocess.run(
         [
             sys.executable,
@@ -82,6 +84,7 @@ def test_the_hardware_checks_pass(standin_gpu, small_model, tmp_path, cuda, chos
             "-k",
             chosen,
             "tests/gpu/test_hardware.py",
+            "tests/gpu/test_runtime.py",
             "-p",
             "no:cacheprovider",
             f"--basetemp={tmp_path}",

@@ -3,15 +3,18 @@
 import logging
 import math
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from functools import lru_cache
 
 import cv2
 import numpy as np
 
-from edge.boxes import centres, clipped, share_inside, sizes
+from edge.boxes import boxes_around, centres, clipped, share_inside, sizes
 from edge.detect.views import PADDING_GREY, resized
 from edge.detections import Detections
 from edge.errors import UserError
+from train.data.appearance import recoloured, spoiled
 from train.data.dataset import Sample
 from train.recipes import Recipe
 
@@ -22,29 +25,57 @@ MIN_SIDE = 2
 
 
 class Augmenter:
-    def __init__(self, samples: Sequence[Sample], recipe: Recipe, cache_bytes: float = 1e9):
-        self._samples, self._recipe, self._cache_bytes = samples, recipe, cache_bytes
+    def __init__(
+        self,
+        samples: Sequence[Sample],
+        recipe: Recipe,
+        cache_bytes: float = 1e9,
+        shares: Sequence[float] | None = None,
+    ):
+        self._samples, self._recipe, self._cache_bytes, self._shares = samples, recipe, cache_bytes, shares
         origins = np.array([sample.origin for sample in samples])
-        chances = np.bincount(origins)[origins] ** (recipe.set_balance - 1.0)
+        set_sizes = np.bincount(origins)[origins]
+        chances = (np.array(shares)[origins] if shares else set_sizes**recipe.set_balance) / set_sizes
         self._cumulative_chances = chances.cumsum() / chances.sum()
-        self._cached = lru_cache(int(cache_bytes / (2 * (recipe.size * recipe.scales[1]) ** 2)))(self._load)
+        self._capacity = int(cache_bytes / (2 * (recipe.size * recipe.scales[1]) ** 2))
+        self._cached = lru_cache(self._capacity)(self._load)
 
-    def __reduce__(self) -> tuple[type, tuple[Sequence[Sample], Recipe, float]]:
-        return Augmenter, (self._samples, self._recipe, self._cache_bytes)  # each loader fills its own cache
+    def __reduce__(self) -> tuple[type, tuple[object, ...]]:
+        """A loader that is not forked fills a cache of its own."""
+        return Augmenter, (self._samples, self._recipe, self._cache_bytes, self._shares)
+
+    def fill_cache(self) -> None:
+        """Loaders that are forked afterwards share it, and need not each decode every picture."""
+        with ThreadPoolExecutor() as pool:
+            list(pool.map(self._cached, range(min(self._capacity, len(self._samples)))))
 
     def picture(self, rng: np.random.Generator, side: int, mosaic: bool) -> tuple[np.ndarray, Detections]:
-        windows = [(0, 0, side, side)]
-        if mosaic and rng.random() < self._recipe.mosaic:
+        """A row's score is 0 where the animal's head and legs may show without a label."""
+        recipe, windows = self._recipe, [(0, 0, side, side)]
+        if mosaic and rng.random() < recipe.mosaic:
             x, y = rng.integers(side // 4, 3 * side // 4, 2).tolist()
             windows = [(0, 0, x, y), (x, 0, side, y), (0, y, x, side), (x, y, side, side)]
         canvas = np.full((side, side, 3), PADDING_GREY, np.uint8)
         truths = []
         for x1, y1, x2, y2 in windows:
-            truth = self._fill(rng, canvas[y1:y2, x1:x2])
-            truths.append(
-                Detections.certain(truth.boxes + np.array([x1, y1, x1, y1], np.float32), truth.classes)
-            )
-        return self._recoloured(rng, canvas), Detections.joined(truths)
+            fill = self._fill_tilted if rng.random() < recipe.tilt else self._fill
+            truth = fill(rng, canvas[y1:y2, x1:x2])
+            truths.append(replace(truth, boxes=truth.boxes + np.array([x1, y1, x1, y1], np.float32)))
+        return spoiled(rng, recoloured(rng, canvas, recipe), recipe.flaws), Detections.joined(truths)
+
+    def _fill_tilted(self, rng: np.random.Generator, window: np.ndarray) -> Detections:
+        extent = np.array(window.shape[1::-1])
+        turn = cv2.getRotationMatrix2D((0, 0), rng.triangular(-45, 0, 45), 1)[:, :2]
+        width, height = covering = np.ceil(np.abs(turn) @ extent).astype(int)
+        level = np.full((height, width, 3), PADDING_GREY, np.uint8)
+        truth = self._fill(rng, level)
+        shift = (extent - turn @ covering) / 2
+        to_window = np.column_stack((turn, shift + (turn.sum(1) - 1) / 2))  # OpenCV counts from pixel centres
+        window[:] = cv2.warpAffine(level, to_window, extent.tolist(), borderMode=cv2.BORDER_REPLICATE)
+        # An animal fills more of its box than an ellipse does, but not the corners.
+        spans = (sizes(truth.boxes) ** 1.6 @ np.abs(turn.T) ** 1.6) ** (1 / 1.6)
+        boxes = boxes_around(centres(truth.boxes) @ turn.T + shift, spans)
+        return _visible(replace(truth, boxes=boxes), np.array([0, 0, *extent]))
 
     def _load(self, index: int) -> np.ndarray | None:
         try:
@@ -82,22 +113,26 @@ class Augmenter:
         )
         boxes = (truth.boxes - np.tile(first, 2)) * np.tile(drawn / (stop - first), 2) + np.tile(offset, 2)
 
-        bounds = np.array([*offset, *(offset + drawn)])
-        shown = clipped(boxes, bounds)
-        kept = (share_inside(boxes, bounds) >= MIN_VISIBLE_SHARE) & (sizes(shown).min(1) >= MIN_SIDE)
+        truth = replace(truth, boxes=boxes, scores=truth.scores * self._samples[index].parts_labelled)
+        truth = _visible(truth, np.array([*offset, *(offset + drawn)]))
+        shown = truth.boxes
         for axis in np.flatnonzero(flips):
             patch = cv2.flip(patch, 1 - int(axis))
             shown[:, [axis, axis + 2]] = extent[axis] - shown[:, [axis + 2, axis]]
         window[:] = cv2.transpose(patch) if turned else patch
-        shown = shown[:, [1, 0, 3, 2]] if turned else shown
-        return Detections.certain(shown.astype(np.float32), truth.classes)[kept]
+        return replace(truth, boxes=shown[:, [1, 0, 3, 2]] if turned else shown)
 
     def _choose_crop(
         self, rng: np.random.Generator, image_size: np.ndarray, boxes: np.ndarray, extent: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
         """The crop's corner in the picture, and its scale along x and y."""
         recipe = self._recipe
-        zoom = recipe.size / image_size.max() * math.exp(rng.uniform(*np.log(recipe.scales)))
+        least, most = np.array(recipe.scales) * recipe.size / image_size.max()
+        usual_animal = np.median(sizes(boxes).max(1)) if len(boxes) else np.inf
+        least = max(
+            least, recipe.cover * extent.max() / image_size.max(), recipe.min_animal / max(usual_animal, 1)
+        )
+        zoom = math.exp(rng.uniform(math.log(min(least, most)), math.log(most)))
         scale = zoom * recipe.stretch ** (rng.uniform(-0.5, 0.5) * np.array([1, -1]))
         aimed = boxes[rng.integers(len(boxes))] if len(boxes) and rng.random() < recipe.aim else None
         if aimed is not None:
@@ -108,11 +143,8 @@ class Augmenter:
             start = centres(aimed) - extent / scale * rng.uniform(0.2, 0.8, 2)
         return np.clip(start, np.minimum(slack, 0), np.maximum(slack, 0)), scale
 
-    def _recoloured(self, rng: np.random.Generator, image: np.ndarray) -> np.ndarray:
-        hue, saturation, value = rng.uniform(-1, 1, 3) * self._recipe.hsv_gains
-        if rng.random() < self._recipe.grey:
-            saturation = -1
-        levels = np.arange(256)
-        tables = ((levels + 180 * hue) % 180, levels * (1 + saturation), levels * (1 + value))
-        table = np.dstack(tables).clip(0, 255).astype(np.uint8)
-        return cv2.cvtColor(cv2.LUT(cv2.cvtColor(image, cv2.COLOR_RGB2HSV), table), cv2.COLOR_HSV2RGB)
+
+def _visible(truth: Detections, bounds: np.ndarray) -> Detections:
+    shown = clipped(truth.boxes, bounds)
+    kept = (share_inside(truth.boxes, bounds) >= MIN_VISIBLE_SHARE) & (sizes(shown).min(1) >= MIN_SIDE)
+    return replace(truth, boxes=shown.astype(np.float32))[kept]

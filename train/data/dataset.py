@@ -24,6 +24,7 @@ class Sample:
     ignored: np.ndarray = field(
         default_factory=lambda: np.zeros((0, 4))
     )  # crowds without labels of their own
+    parts_labelled: bool = True  # False: its set boxes whole animals only, where another also boxes parts
 
     def read(self) -> np.ndarray:
         """The picture with its ignored regions painted out, so that they neither teach nor score."""

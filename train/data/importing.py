@@ -14,6 +14,7 @@ from edge.files import staged_folder
 from edge.species import meaning_of
 from train.data.dataset import Dataset, find_class
 from train.data.grouping import Glance, glance_at, groups_of
+from train.data.parts import add_parts
 from train.data.readers.yolo import write_description
 from train.data.sources import read_sources
 from train.data.splitting import SPLITS, split_samples
@@ -31,7 +32,11 @@ class ImportOptions:
 
 
 def import_dataset(
-    sources: Sequence[Path], out: Path, options: ImportOptions, box_source: Detector | None = None
+    sources: Sequence[Path],
+    out: Path,
+    options: ImportOptions,
+    box_source: Detector | None = None,
+    part_source: Detector | None = None,
 ) -> str:
     """Gives the report, which is also saved in the dataset."""
     for source in sources:
@@ -48,6 +53,10 @@ def import_dataset(
                 f"{reason}; nothing is left to import (`edge-train label` makes labels to correct)"
             )
         notes = _split(dataset, glances, options)
+        if part_source:
+            notes.append(
+                f"{add_parts(dataset, part_source)} model-labelled heads and legs were added for training"
+            )
         writer = SampleWriter(folder, options.tile_size, box_source)
         for sample in progress(dataset.samples, "writing"):
             writer.write(sample)

@@ -1,46 +1,81 @@
 """Boxes for point labels, so that one click per animal can train a detector."""
 
 from dataclasses import replace
+from itertools import product
 
 import numpy as np
 
-from edge.boxes import boxes_around, centres, clipped, match_in_order, sizes
+from edge.boxes import boxes_around, centres, clipped, iou, match_in_order, overlapping_pairs, sizes
 from edge.detect.detector import Detector
+from edge.detect.views import needs_tiles
+from edge.detections import Detections
 from edge.species import meaning_of
 from train.data.dataset import Sample
-from train.metrics import affinity
 
-LOWEST_SCORE = 0.05  # the point vouches for the animal, so the model need only know its outline
+LOWEST_SCORE = 0.02  # the point vouches for the animal, so the model need only know its outline
 NEIGHBOURS = 3
-_MIN_CENTRALITY = 0.65  # the point lies in the middle 70% of the box
-_MAX_POINTS_INSIDE = 4  # a box around more holds a group, not an animal
+_CLOSE_UP_SHARE = 0.6  # of each side, for the four enlarged views
+_OFF_CENTRE = 0.2  # how far a click usually is from the middle, in box sides
+_MIN_FIT = 0.02
+_MAX_IOU = 0.4  # any more, and suppression would count two animals as one
 # An animal's length in a crowd, as multiples of the distance to its neighbours.
-_USUAL_SPACINGS, _MAX_SPACINGS = 1.4, 3.0
+_USUAL_SPACINGS, _MAX_GUESSED_SPACINGS, _MAX_SPACINGS = 1.4, 3.5, 5.0
 
 
 def with_boxes(sample: Sample, image: np.ndarray, detector: Detector) -> Sample:
-    """A point takes the plausible detection centred on it. The rest take their neighbours' size."""
     height, width = image.shape[:2]
-    truth = sample.truth(width, height)
-    points, places = truth[sample.points], centres(truth.boxes)
-    found = detector.with_threshold(LOWEST_SCORE).detect(image)
-    found = found[np.array([meaning_of(name).part is None for name in detector.card.classes])[found.classes]]
-    spacings = np.array([_spacing(place, places) for place in points.boxes[:, :2]])
-
-    closeness = affinity(found, points)
-    closeness[(closeness > 0).sum(1) > _MAX_POINTS_INSIDE] = 0
-    closeness[sizes(found.boxes).max(1)[:, None] > _MAX_SPACINGS * spacings] = 0
-    matches = match_in_order(closeness, _MIN_CENTRALITY)
-    boxes = points.boxes.copy()
-    boxes[matches[matches >= 0]] = found.boxes[matches >= 0]
-
-    known = np.concatenate((found.boxes[matches >= 0], truth.boxes[~sample.points]))
-    for row in np.flatnonzero(~sizes(boxes).all(1)):
-        size = _size_near(boxes[row, :2], known) if len(known) else np.full(2, min(width, height) / 5)
-        boxes[row] = boxes_around(boxes[row, :2], size * min(_USUAL_SPACINGS * spacings[row] / size.max(), 1))
+    boxes = boxes_for_points(sample.truth(width, height).boxes, outlines(image, detector), (width, height))
     result = sample.boxes.copy()
-    result[sample.points] = clipped(boxes / (width, height, width, height), np.array((0, 0, 1, 1)))
+    result[sample.points] = (boxes / (width, height, width, height))[sample.points]
     return replace(sample, boxes=result)
+
+
+def outlines(image: np.ndarray, detector: Detector) -> Detections:
+    """All that might be an animal, in the whole picture and in close-ups. Many boxes overlap."""
+    card = detector.card.model_copy(update={"score_threshold": LOWEST_SCORE, "nms_iou": 0.8})
+    eager, extent = Detector(card, detector.backend), np.array(image.shape[1::-1])
+    parts = [eager.detect(image)]
+    close_up = np.ceil(extent * _CLOSE_UP_SHARE).astype(int)
+    for corner in () if needs_tiles(*extent) else product((0, 1), repeat=2):
+        x, y = start = (extent - close_up) * corner
+        found = eager.detect(image[y : y + close_up[1], x : x + close_up[0]])
+        to_seams = np.where(corner, found.boxes[:, :2], close_up - found.boxes[:, 2:])
+        parts.append(replace(found, boxes=found.boxes + np.tile(start, 2))[to_seams.min(1) > 2])
+    found = Detections.joined(parts)
+    return found[np.array([meaning_of(name).part is None for name in card.classes])[found.classes]]
+
+
+def boxes_for_points(labels: np.ndarray, found: Detections, extent: tuple[int, int]) -> np.ndarray:
+    """A point takes the outline that is centred on it and on no other. The rest take their neighbours'
+    size. `labels` holds points as boxes of no size, and perhaps true boxes, which stay."""
+    places, is_point = centres(labels), ~sizes(labels).any(1)
+    spacings = np.array([_spacing(place, places) for place in places])
+    offsets = (places[:, None] - centres(found.boxes)) / sizes(found.boxes)
+    centred = np.exp(-(offsets**2).sum(2) / (2 * _OFF_CENTRE**2)) * (np.abs(offsets).max(2) < 0.5)
+    fit = np.sqrt(found.scores) * centred**2 / np.maximum(centred.sum(0), 1e-9) * is_point[:, None]
+    fit[sizes(found.boxes).max(1) > _MAX_SPACINGS * spacings[:, None]] = 0
+    order = np.argsort(-fit.max(1, initial=0))
+    matches = match_in_order(fit[order], _MIN_FIT)[np.argsort(order)]
+    boxes = labels.astype(float)
+    boxes[matches >= 0] = found.boxes[matches[matches >= 0]]
+
+    known = boxes[sizes(boxes).all(1)]
+    for row in np.flatnonzero(is_point & (matches < 0)):
+        size = np.full(2, min(_USUAL_SPACINGS * spacings[row], min(extent) / 5))
+        size = _size_near(places[row], known) if len(known) else size
+        boxes[row] = boxes_around(
+            places[row], size * min(_MAX_GUESSED_SPACINGS * spacings[row] / size.max(), 1)
+        )
+    return clipped(_kept_apart(boxes, places, is_point), np.array((0, 0, *extent)))
+
+
+def _kept_apart(boxes: np.ndarray, places: np.ndarray, movable: np.ndarray) -> np.ndarray:
+    """Shrinks boxes towards their points, until no two overlap too much."""
+    for _ in range(12):  # two clicks on one spot never part
+        first, second = overlapping_pairs(boxes)
+        rows = np.unique(first[movable[first] & (iou(boxes[first], boxes[second]) > _MAX_IOU)])
+        boxes[rows] += 0.1 * (np.tile(places[rows], 2) - boxes[rows])
+    return boxes
 
 
 def _spacing(place: np.ndarray, places: np.ndarray) -> float:

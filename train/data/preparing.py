@@ -5,12 +5,15 @@ from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
+
 from edge.capture.photos import photo_shape
 from edge.console import progress
 from edge.detect.detector import Detector
 from edge.detect.views import needs_tiles
 from edge.errors import UserError
 from edge.files import locked_folder, staged_folder
+from edge.species import meaning_of
 from train.data.dataset import Dataset, Sample
 from train.data.grouping import glance_at, groups_of
 from train.data.readers.yolo import read_yolo, write_description
@@ -59,7 +62,9 @@ def training_samples(
                     box_source,
                 )
         ready += [replace(sample, origin=origin) for sample in read_yolo(part / "data.yaml").samples]
-    return ready
+    parts = np.array([meaning_of(name).part is not None for name in dataset.classes])
+    with_parts = {sample.origin for sample in ready if parts[sample.classes].any()}
+    return [replace(sample, parts_labelled=not with_parts or sample.origin in with_parts) for sample in ready]
 
 
 def _write(

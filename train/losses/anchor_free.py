@@ -4,6 +4,8 @@ Only pairs of an animal and a cell inside it are ever formed, so a flock of a th
 its pixels cost, not animals times cells.
 """
 
+from collections.abc import Sequence
+
 import torch
 from torch import Tensor
 from torch.nn import functional as F
@@ -15,7 +17,9 @@ CELLS_PER_ANIMAL = 10
 BOX_GAIN, CLASS_GAIN, DFL_GAIN = 7.5, 0.5, 1.5
 
 
-def anchor_free_loss(head: AnchorFreeHead, maps: list[Tensor], targets: Targets) -> Tensor:
+def anchor_free_loss(
+    head: AnchorFreeHead, maps: list[Tensor], targets: Targets, part_classes: Sequence[int] = ()
+) -> Tensor:
     """Box, class and distribution focal loss."""
     bins, logits, centres, strides = head.flatten(maps)
     logits = logits.float()
@@ -26,6 +30,10 @@ def anchor_free_loss(head: AnchorFreeHead, maps: list[Tensor], targets: Targets)
         overlap = ciou(targets.boxes[animals], predicted).clamp(0)
         score = logits[pictures, cells, targets.classes[animals]].sigmoid()
         chosen, quality = _assign(animals, pictures * len(centres) + cells, overlap, score)
+        taught = torch.ones_like(logits, dtype=torch.bool)
+        if part_classes and targets.parts_labelled is not None:
+            bare = ~targets.parts_labelled[animals]
+            taught[pictures[bare, None], cells[bare, None], cells.new_tensor(part_classes)] = False
         animals, cells, pictures = animals[chosen], cells[chosen], pictures[chosen]
 
     truth, centres, strides = targets.boxes[animals], centres[cells], strides[cells]
@@ -33,7 +41,9 @@ def anchor_free_loss(head: AnchorFreeHead, maps: list[Tensor], targets: Targets)
     box = 1 - ciou(head.boxes_from_bins(chosen_bins, centres, strides) / strides, truth / strides)
     sides = (truth / strides - centres) * truth.new_tensor((-1, -1, 1, 1))
     # Cross-entropy against all zeros, corrected at the few positive cells.
-    classes = F.softplus(logits).sum() - (logits[pictures, cells, targets.classes[animals]] * quality).sum()
+    classes = (F.softplus(logits) * taught).sum() - (
+        logits[pictures, cells, targets.classes[animals]] * quality
+    ).sum()
     losses = (
         BOX_GAIN * (box * quality).sum(),
         CLASS_GAIN * classes,

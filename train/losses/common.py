@@ -13,6 +13,10 @@ class Targets(NamedTuple):
     pictures: Tensor  # index in the batch
     classes: Tensor
     boxes: Tensor  # x1, y1, x2, y2 in pixels
+    parts_labelled: Tensor | None = None  # False: the animal's head and legs have no boxes; None: all have
+
+    def to(self, device: torch.device) -> "Targets":
+        return self._make(None if rows is None else rows.to(device, non_blocking=True) for rows in self)
 
 
 def ciou(first: Tensor, second: Tensor, eps: float = 1e-7) -> Tensor:

@@ -8,6 +8,7 @@ from typing import cast
 import torch
 from torch import Tensor, nn
 
+from train.networks import vision_transformer
 from train.networks.attention import CA, CBAM, ECA, EMA, SE
 from train.networks.blocks import C3, SPPF, AttentionFactory, Bottleneck, C2f, Conv
 from train.networks.carafe import Carafe
@@ -21,6 +22,21 @@ class Backbone(nn.ModuleDict):
         for name, stage in self.items():
             x = levels[name] = stage(x)
         return levels
+
+
+class TransformerBackbone(nn.Module):
+    """Convolutions give the fine detail, and a transformer's tokens the coarser levels."""
+
+    def __init__(self, fine: Backbone, channels: int):
+        super().__init__()
+        self.fine, self.transformer = fine, vision_transformer.VisionTransformer()
+        self.s16 = Conv(vision_transformer.WIDTH, channels)
+        self.s32 = nn.Sequential(Conv(channels, 2 * channels, 3, 2), SPPF(2 * channels))
+
+    def forward(self, x: Tensor) -> dict[str, Tensor]:
+        tokens = self.transformer(x)
+        s16 = self.s16(tokens)
+        return self.fine(x) | {"tokens": tokens, "s16": s16, "s32": self.s32(s16)}
 
 
 class Merge(nn.Module):
@@ -93,10 +109,10 @@ class Network(nn.Module):
     def __init__(self, architecture: Architecture, classes: int):
         super().__init__()
         self.architecture = architecture
-        build = {"yolov8": _yolov8, "yolov5": _yolov5, "yolov3": _yolov3}[architecture.family]
-        self.backbone, self.neck = build(architecture)
+        builders = {"yolov8": _yolov8, "yolov5": _yolov5, "yolov3": _yolov3, "dinov2": _dinov2}
+        self.backbone, self.neck = builders[architecture.family](architecture)
         strides = (4, 8, 16, 32) if architecture.p2 else (8, 16, 32)
-        head = AnchorFreeHead if architecture.family == "yolov8" else AnchorHead
+        head = AnchorHead if architecture.family in ("yolov5", "yolov3") else AnchorFreeHead
         self.level_channels = [_channels(architecture, stride) for stride in strides]
         self.head: AnchorFreeHead | AnchorHead = head(self.level_channels, strides, classes)
         self.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
@@ -161,6 +177,12 @@ def _yolov8(architecture: Architecture) -> tuple[Backbone, nn.Module]:
         c = _channels(architecture, stride)
         bottom_up[f"s{2 * stride}"] = Merge(Conv(c, c, 3, 2), C2f(3 * c, 2 * c, 1, False, attention))
     return _staged_backbone(architecture, 3, C2f, (1, 2, 2, 1)), PathAggregation(top_down, bottom_up)
+
+
+def _dinov2(architecture: Architecture) -> tuple[nn.Module, nn.Module]:
+    fine, neck = _yolov8(architecture)
+    del fine["s16"], fine["s32"]
+    return TransformerBackbone(fine, _channels(architecture, 16)), neck
 
 
 def _yolov5(architecture: Architecture) -> tuple[Backbone, nn.Module]:

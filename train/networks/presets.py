@@ -11,7 +11,7 @@ Attention = Literal["cbam", "se", "ca", "eca", "ema"]
 
 @dataclass(frozen=True)
 class Architecture:
-    family: Literal["yolov8", "yolov5", "yolov3"]
+    family: Literal["yolov8", "yolov5", "yolov3", "dinov2"]
     width: int = 16  # channels after the first stride; each later stride doubles them
     attention: Attention | None = None
     # Where YOLOv5 has it: 1 before SPPF, 2 to 4 before each head's C3, 5 in the backbone's C3s.
@@ -46,9 +46,11 @@ def _presets() -> dict[str, Architecture]:
 
 
 PRESETS = _presets()
+TEACHERS = {"dinov2-teacher": Architecture("dinov2", 24)}  # they train and label, but do not export
 
 
 def preset(name: str) -> Architecture:
-    if name.lower() not in PRESETS:
+    known = PRESETS | TEACHERS
+    if name.lower() not in known:
         raise UserError(f"no network is called {name!r}; `edge-train models` lists them")
-    return PRESETS[name.lower()]
+    return known[name.lower()]
