@@ -108,6 +108,9 @@ class Link:
         self._flying.clear()
         try:
             connect(client, self._settings.url)
+            if self._closing.is_set():  # it would speak for a daemon that has gone, or for another link
+                client.disconnect()
+                return
             log.info("connected to %s", self._settings.url)
             self._trouble, self._resend_at = None, math.inf
             self._resend()

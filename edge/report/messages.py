@@ -56,30 +56,6 @@ def pipeline(backends: Mapping[str, Backend], speeds: Mapping[str, Mapping[str, 
     }
 
 
-def state(moment: float, tally: Tally) -> dict[str, Any]:
-    if tally.saturated:
-        return unknown_state(moment, "saturated") | {"at_least": tally.total}
-    return envelope(moment) | {"status": "ok", "total": tally.total, "counts": tally.counts}
-
-
-def unknown_state(moment: float, status: str) -> dict[str, Any]:
-    return envelope(moment) | {"status": status, "total": None, "counts": {}}
-
-
-def system(moment: float, backends: Mapping[str, Backend]) -> dict[str, Any]:
-    """`backends` is by camera. The top level joins the values where cameras differ."""
-    cameras: dict[str, dict[str, Any]] = {
-        name: {"backend": backend.name, "precision": backend.precision, "fallbacks": list(backend.fallbacks)}
-        for name, backend in backends.items()
-    }
-    summary = {
-        key: "+".join(sorted({camera[key] for camera in cameras.values()}))
-        for key in ("backend", "precision")
-    }
-    degraded = any(backend.fallbacks for backend in backends.values())
-    return envelope(moment) | summary | {"degraded": degraded, "cameras": cameras}
-
-
 def detections_line(frame: Frame, found: Detections, tally: Tally, classes: Sequence[str]) -> dict[str, Any]:
     rows = zip(
         found.classes.tolist(),

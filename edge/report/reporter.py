@@ -7,6 +7,7 @@ import sys
 import threading
 import time
 import uuid
+from collections import defaultdict
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import replace
@@ -42,7 +43,7 @@ class Reporter:
         self._folder = None if dry_run else folder
         self._outlines: Mapping[str, Outline] = {}
         self._reset_hour: int | None = None
-        self._totals: dict[str, Totals] = {}
+        self._totals: dict[str, Totals] = defaultdict(lambda: Totals({}))
         self._last_entries: dict[str, Entry] = {}
         self._retained: dict[str, str] = {}
         self._announced: str | None = None  # to store once the broker has had it
@@ -56,6 +57,9 @@ class Reporter:
     def __enter__(self) -> "Reporter":
         self._store = Store(self._folder)
         try:
+            self._totals |= {
+                name: Totals(stored) for name, stored in self._store.recall_under("totals/").items()
+            }
             self._clock = Clock(self._store.recall("clock").get("latest", 0))
             if self._mqtt and not self._dry_run:
                 self._connect(self._mqtt)
@@ -103,6 +107,7 @@ class Reporter:
         """Changes broker or login. If the new settings cannot be read, the old link stays."""
         if self._link:
             self._wait_for(lambda: self._connect(mqtt))
+            self.announce(self._outlines, self._reset_hour)  # discovery's settings may differ
 
     def drain(self, stopping: Callable[[], bool] = lambda: False) -> None:
         """Waits until the broker has everything, or raises a UserError once it is plain that it will not."""
@@ -231,8 +236,6 @@ class Reporter:
         before = json.loads(self._announced) if self._announced else self._store.recall("announced")
         before = before if before.get("device") == self._device else {}
         self._outlines, self._reset_hour = outlines, reset_hour
-        for name in outlines.keys() - self._totals.keys():
-            self._totals[name] = Totals(self._store.recall(f"totals/{name}"))
         self._obey_resets()
         if not self._mqtt:
             return

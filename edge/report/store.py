@@ -130,6 +130,11 @@ class Store:
             return json.loads(self._kept[name])
         return {}
 
+    def recall_under(self, prefix: str) -> dict[str, Any]:
+        return {
+            name.removeprefix(prefix): self.recall(name) for name in self._kept if name.startswith(prefix)
+        }
+
     def commit(self, values: Mapping[str, str], letters: Sequence[Letter] = ()) -> None:
         """Stores JSON `values` by name and queues `letters`, all or nothing. Clears what was delivered."""
         with self._lock:

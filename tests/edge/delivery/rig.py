@@ -6,7 +6,6 @@ import socket
 import struct
 import subprocess
 import threading
-import time
 from contextlib import suppress
 
 import jsonschema
@@ -18,16 +17,9 @@ from edge.report.broker import MqttSettings
 from edge.report.schemas import BY_TOPIC
 from edge.sim.broker import LOOPBACK
 from tests.conftest import Mosquitto
+from tests.edge.rig import eventually
 
 SEEING = {"status": "ok", "total": 3, "counts": {"cattle": 3}}
-
-
-def wait_for(condition, seconds=60):
-    deadline = time.monotonic() + seconds
-    while not (outcome := condition()):
-        assert time.monotonic() < deadline, "timed out"
-        time.sleep(0.01)
-    return outcome
 
 
 def crossing(moment, direction="in", kind="cattle"):
@@ -38,11 +30,13 @@ def settings(port, **keys):
     return MqttSettings.model_validate({"url": f"mqtt://{LOOPBACK}:{port}"} | keys)
 
 
-def check_schema(topic, payload):
+def check_schema(topic, payloads):
     """Also refuses fields that the schema does not describe."""
-    model = BY_TOPIC[topic.rpartition("/")[2]]
-    model.validate_python(payload, extra="forbid")
-    jsonschema.validate(payload, model.json_schema())
+    validator = jsonschema.Draft202012Validator(BY_TOPIC[topic].json_schema())
+    assert payloads
+    for payload in payloads:
+        BY_TOPIC[topic].validate_python(payload, extra="forbid")
+        validator.validate(payload)
 
 
 class PersistentMosquitto(Mosquitto):
@@ -90,7 +84,7 @@ class Listener:
         return [event for event in first.values() if event["type"] == kind]
 
     def await_events(self, kind, count):
-        wait_for(lambda: len(self.events(kind)) >= count)
+        eventually(lambda: len(self.events(kind)) >= count)
         return self.events(kind)
 
     def doors(self):

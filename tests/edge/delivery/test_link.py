@@ -14,7 +14,8 @@ from edge.report.broker import MqttSettings, connect, new_client
 from edge.report.outline import Outline
 from edge.report.reporter import Reporter
 from edge.sim.broker import LOOPBACK, free_port
-from tests.edge.delivery.rig import SEEING, Listener, crossing, settings, wait_for
+from tests.edge.delivery.rig import SEEING, Listener, crossing, settings
+from tests.edge.rig import eventually
 
 BARN = Outline(classes=["cattle"], gates=["door"], zones=["trough"], flags=["immobile"])
 NOISE = np.random.default_rng(0).integers(0, 255, (200, 300, 3), np.uint8)
@@ -34,16 +35,16 @@ def reporting(tmp_path):
 
 def test_events_that_were_sent_but_never_acknowledged_are_sent_again_in_order(reporting, listener, wire):
     with reporting(settings(wire.port)) as (reporter, report):
-        wait_for(lambda: listener.raw("/availability"))
+        eventually(lambda: listener.raw("/availability"))
         wire.deaf = True
         for moment in range(50):
             report.update(moment, SEEING, [crossing(moment, kind=str(moment))])
-        wait_for(lambda: b'"class": "0"' in wire.swallowed)
+        eventually(lambda: b'"class": "0"' in wire.swallowed)
         wire.deaf = False
         wire.cut()
         reporter.drain()
     assert [event["class"] for event in listener.await_events("crossing", 50)] == list(map(str, range(50)))
-    wait_for(lambda: listener.raw("/availability")[-1] == b"offline")
+    eventually(lambda: listener.raw("/availability")[-1] == b"offline")
     assert listener.doors()[-1]["in"] == 50
 
 
@@ -55,7 +56,7 @@ def test_a_broker_that_has_lost_everything_gets_only_the_latest_values(reporting
         mosquitto.start()
         reporter.drain()
         with closing(Listener(mosquitto.port)) as listener:
-            wait_for(lambda: len({message.topic for message in listener.messages}) == 3)
+            eventually(lambda: len({message.topic for message in listener.messages}) == 3)
     assert [state["total"] for state in listener.payloads("/state")] == [2]
     assert listener.raw("/availability") == [b"online"]
 
@@ -102,7 +103,7 @@ def test_a_snapshot_above_the_brokers_limit_does_not_block_the_outbox(reporting,
         report.update(0, SEEING, [ALERT], image=NOISE)
         listener.await_events("flag", 1)
         reporter.system({})
-        assert wait_for(lambda: listener.payloads("/system"))[0]["outbox_dropped"] == {"snapshots": 1}
+        assert eventually(lambda: listener.payloads("/system"))[0]["outbox_dropped"] == {"snapshots": 1}
 
 
 def test_events_from_1970_get_their_true_time_if_the_clock_is_set_first(
@@ -112,9 +113,9 @@ def test_events_from_1970_get_their_true_time_if_the_clock_is_set_first(
     set_clock(100)
     with reporting(settings(broker.port), origin=0) as (reporter, report):
         report.update(now := time.monotonic(), SEEING, [crossing(now - 1800)])
-        wait_for(lambda: reporter._store.depth())
+        eventually(lambda: reporter._store.depth())
         set_clock(1_800_003_600)  # 2027-01-15 09:00
-        wait_for(lambda: report.local_time(0))
+        eventually(lambda: report.local_time(0))
         broker.start()
         (event,) = listener.await_events("crossing", 1)
     assert "2027-01-15T08:29" <= event["time"] < "2027-01-15T08:31"
@@ -127,16 +128,16 @@ def test_discovery_follows_the_configuration_and_answers_home_assistants_birth(r
 
     with reporting(settings(broker.port), {"barn": BARN, "yard": BARN}) as (reporter, _):
         reporter.camera("yard").update(0, SEEING)
-        wait_for(lambda: reporter._store.recall("announced") and listener.raw("/yard/state"))
+        eventually(lambda: reporter._store.recall("announced") and listener.raw("/yard/state"))
         before = entities()
         listener.client.publish("homeassistant/status", "online")
-        wait_for(lambda: len(listener.raw("/config")) == 2)
+        eventually(lambda: len(listener.raw("/config")) == 2)
     assert {"barn total", "barn door in", "yard trough", "yard immobile", "Temperature"} <= {*before.values()}
     with reporting(settings(broker.port)):
-        wait_for(lambda: listener.raw("/yard/state")[-1] == b"")
+        eventually(lambda: listener.raw("/yard/state")[-1] == b"")
         assert entities() == {key: None if name.startswith("yard") else name for key, name in before.items()}
     with reporting(settings(broker.port, discovery=False)):
-        wait_for(lambda: listener.raw("/config")[-1] == b"")
+        eventually(lambda: listener.raw("/config")[-1] == b"")
 
 
 def test_names_that_differ_only_outside_ascii_stay_apart_and_stay_text(capsys):
@@ -157,7 +158,7 @@ def test_a_new_broker_takes_over_unless_its_settings_are_bad(reporting, broker, 
             reporter.reconnect(settings(broker.port, username="farm", password_file=tmp_path / "absent"))
         reporter.reconnect(settings(broker.port))
         listener.await_events("crossing", 1)
-        assert wait_for(listener.doors)[-1]["in"] == 1
+        assert eventually(listener.doors)[-1]["in"] == 1
 
 
 def test_tls_verifies_and_each_failure_has_its_cure(secure, tmp_path, monkeypatch):

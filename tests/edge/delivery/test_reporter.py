@@ -15,7 +15,8 @@ from edge.report.outline import Outline
 from edge.report.reporter import Reporter
 from edge.report.snapshot import MOST_BYTES, snapshot
 from edge.report.store import STORE_FILE
-from tests.edge.delivery.rig import SEEING, crossing, wait_for
+from tests.edge.delivery.rig import SEEING, crossing
+from tests.edge.rig import eventually
 
 BARN = {"barn": Outline(gates=["door"])}
 
@@ -115,7 +116,7 @@ def test_times_are_marked_from_1970_until_the_clock_is_set_and_after_it_goes_bac
         for reading, trusted in (("2027-03-01T08:00:00", True), ("2027-02-01T08:00:00", False)):
             reporter.drain()
             set_clock(utc(reading), "IST-5:30")
-            wait_for(lambda trusted=trusted: bool(report.local_time(time.monotonic())) == trusted)
+            eventually(lambda trusted=trusted: bool(report.local_time(time.monotonic())) == trusted)
             report.update(now := time.monotonic(), SEEING, [crossing(now)])
             assert not trusted or report.local_time(now) % 86400 // 1800 == 27
     lines = map(json.loads, capsys.readouterr().out.splitlines())

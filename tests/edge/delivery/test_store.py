@@ -12,7 +12,8 @@ from edge.errors import UserError
 from edge.report.outline import Outline
 from edge.report.reporter import Reporter
 from edge.report.store import STORE_FILE, Letter, Store, Worth
-from tests.edge.delivery.rig import SEEING, settings, wait_for
+from tests.edge.delivery.rig import SEEING, settings
+from tests.edge.rig import eventually
 
 
 def letter(worth, size=200):
@@ -162,5 +163,5 @@ def test_a_store_of_format_1_opens(tmp_path, broker, listener):
         (report := reporter.camera("barn")).update(0, SEEING)
         assert report.memory() == {"watch": {"rests": [1.5]}}
         reporter.drain()
-    assert wait_for(listener.doors)[0]["classes"] == {"cattle": {"in": 2, "out": 1}}
+    assert eventually(listener.doors)[0]["classes"] == {"cattle": {"in": 2, "out": 1}}
     assert [event["direction"] for event in listener.await_events("crossing", 3)] == ["in", "in", "out"]
