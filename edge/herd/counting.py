@@ -14,9 +14,6 @@ from edge.herd.tracks import Tracks
 from edge.herd.watch import Event, Sight
 from edge.herd.zones import Zones
 
-TRACKABLE_STEP_S = 1.5  # frames further apart than this are counted one by one
-WARM_UP_S, WARM_UP_FRAMES = 1.0, 5  # until then, tracks are still being confirmed
-
 
 class Counting:
     def __init__(self, settings: WatchSettings, livestock: Livestock):
@@ -33,14 +30,13 @@ class Counting:
         self._size = size
         animals = self._animals(sight)
         tracks = self._tracker.update(animals, sight.time)
-        if sight.time - self._time > TRACKABLE_STEP_S:
-            self._run_began, self._run_frames = sight.time, 0
-        self._time, self._run_frames = sight.time, self._run_frames + 1
-        points, classes = centres(animals.boxes), animals.classes
-        if self._run_frames > WARM_UP_FRAMES and sight.time - self._run_began > WARM_UP_S:
-            points = centres(tracks.boxes)
-            present = (tracks.presence >= 0.5) & (tracks.seen | ((points >= 0) & (points <= size)).all(1))
-            points, classes = points[present], tracks.classes[present]
+        self._time = sight.time
+        points = centres(tracks.boxes)
+        present = (tracks.presence >= 0.5) & (tracks.seen | ((points >= 0) & (points <= size)).all(1))
+        points, classes = points[present], tracks.classes[present]
+        # Tracks bridge misses and leave out false boxes, but must never hide animals that they cannot follow.
+        if self._tracker.time_lapse or not len(points) or len(animals) > 1.25 * len(points) + 2:
+            points, classes = centres(animals.boxes), animals.classes
         tallies = self._tally(points, classes, sight)
         self._status = "ok"
         self._tallies = [
@@ -56,12 +52,11 @@ class Counting:
     def miss(self, time: float, status: str) -> list[Event]:
         self._status, self._tallies = status, []
         self._steady = [SteadyTally() for _ in range(1 + len(self.zones.names))]
-        return self.finish() if time - self._time > PATIENCE_S[0] else []
+        return self.finish() if time - self._time > PATIENCE_S else []
 
     def finish(self) -> list[Event]:
         """Ends every track: who is who cannot be told across a break."""
         self._tracker.forget()
-        self._time = -np.inf
         return self._events({name: gate.finish() for name, gate in self._gates.items()})
 
     @property
@@ -73,7 +68,7 @@ class Counting:
         return {
             "status": self._status,
             "total": self.total,
-            "counts": self._tallies[0].counts if self._tallies else None,
+            "counts": self._tallies[0].counts if self._tallies else {},
             "zones": dict(zip(self.zones.names, occupancy, strict=True)),
         }
 

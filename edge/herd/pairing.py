@@ -3,6 +3,8 @@
 import lap
 import numpy as np
 
+LARGEST_TABLE = 300
+
 
 def as_points(xy: np.ndarray) -> np.ndarray:
     return xy[..., 0] + 1j * xy[..., 1]
@@ -27,30 +29,37 @@ def near_pairs(points: np.ndarray, radii: np.ndarray, others: np.ndarray) -> tup
 
 
 def best_pairs(rows: np.ndarray, columns: np.ndarray, gains: np.ndarray) -> np.ndarray:
-    """Indices of the pairs that gain most together while using no row or column twice."""
+    """Indices of the pairs that gain most together while using no row or column twice.
+
+    The solver needs a full table, so pairs that outweigh their rivals at both ends are settled first, which
+    loses nothing. While the tangle that remains is too large, pairs that both ends prefer are settled too.
+    """
+    gains = gains * (1 + 1e-9 * np.cos(np.arange(len(gains))))  # breaks ties
     chosen, left = [], np.flatnonzero(gains > 0)
-    # The solver needs a full table, so pairs that outweigh their rivals at both ends are settled first.
     while len(left):
         row, column, gain = rows[left], columns[left], gains[left]
-        sure = gain > _best_rival(row, gain) + _best_rival(column, gain)
+        rivals = _runner_up(row, gain), _runner_up(column, gain)
+        sure = gain > rivals[0] + rivals[1]
+        if np.count_nonzero(sure) < 20 and np.count_nonzero(np.bincount(row)) > LARGEST_TABLE:
+            sure = gain > np.maximum(*rivals)
         chosen.append(left[sure])
         taken_rows, taken_columns = np.zeros(row.max() + 1, bool), np.zeros(column.max() + 1, bool)
         taken_rows[row[sure]] = taken_columns[column[sure]] = True
         left = left[~(taken_rows[row] | taken_columns[column])]
-        if len(left) < 100 or not sure.any():
+        if len(left) < LARGEST_TABLE or not sure.any():
             break
     if len(left):
         left = left[_solve(rows[left], columns[left], gains[left])]
     return np.concatenate((*chosen, left))
 
 
-def _best_rival(groups: np.ndarray, gains: np.ndarray) -> np.ndarray:
-    """For the best of each group, the gain of the second best. For the others, at least their own."""
+def _runner_up(groups: np.ndarray, gains: np.ndarray) -> np.ndarray:
+    """The second best gain in each one's group, or 0."""
     best, second = np.zeros((2, groups.max() + 1))
     np.maximum.at(best, groups, gains)
     top = gains == best[groups]
     top &= np.bincount(groups, top)[groups] == 1
-    np.maximum.at(second, groups[~top], gains[~top])
+    np.maximum.at(second, groups, gains * ~top)
     return second[groups]
 
 

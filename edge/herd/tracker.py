@@ -14,79 +14,101 @@ from edge.herd.pairing import as_points, as_xy, best_pairs, near_pairs
 from edge.herd.tracks import Tracks
 
 CONFIRM_SIGHTINGS, CONFIRM_S = 3, 0.19
-PATIENCE_S = 2.0, 30.0  # a lost animal is awaited for as long as it had stood still, within these limits
+PATIENCE_S, LONGEST_PATIENCE_S = 2.0, 30.0  # between them, a lost animal is awaited as long as it had stood
 PRESENCE_S = 2.0
 SHORTEST_STEP_S = 0.004  # so that tracks expire under a stuck clock too
+TIME_LAPSE_S, LONGEST_STEP_S = 1.5, 120.0
 
-# Standard deviations and distances in body lengths, and speeds in body lengths a second.
-JITTER = 0.05
-SIZE_JITTER = 0.2
-WALKING_DRIFT, RESTING_DRIFT = 0.7, 0.1  # of the velocity, over a second
-SURPRISE_JUMP, SURPRISE_SPEED = 0.15, 1.2  # a box half hidden; a sudden start, stop or turn
-NEWCOMER_SPEED = 1.5
+# Standard deviations and distances are in body lengths, and speeds in body lengths a second.
+JITTER, SIZE_JITTER = 0.045, 0.18
+WALKING_DRIFT, RESTING_DRIFT = 0.6, 0.1  # of the velocity, over a second
+SURPRISE_JUMP = 0.15  # a box that is suddenly half hidden
+SURPRISE_SPEED, SURPRISE_S = 1.1, 0.4  # a sudden start, stop or turn
+NEWCOMER_SPEED, NEWCOMER_S = 1.8, 0.25
 NEIGHBOURHOOD = 2.5
 STILL_RADIUS = 0.3
-MAX_REACH = 4.0
+MAX_REACH = 1.6
 
-MATCH_GAIN = 5.0
-SURPRISE_COST = 3.0
-MISS_COST = 1.0
-SHIFT_COST = 8.0
+MATCH_GAIN = 6.0
+SURPRISE_COST = 2.5
+MISS_COST, YOUTH_COST = 0.4, 1.2
+SWING_COST, SWING_COST_EACH = 6.0, 2.0  # dear, because a queue moved on by one animal looks much the same
 
-SHIFT_ACCELERATION = 60.0  # the most that a swinging camera adds, in body lengths a second squared
-SHIFT_MAX_STEP_S = 0.3  # over a longer step, one group is too easily taken for another
+SWING_ACCELERATION = 60.0  # the most that a moving camera adds
+SWING_MAX_STEP_S = 0.3  # over a longer step, one group is too easily taken for another
+
+_COVARIANCE = "position_var", "covariance", "velocity_var"
+_COLUMNS = [
+    *((name, int) for name in ("id", "sightings", "misses")),
+    *((name, complex) for name in ("position", "velocity", "size", "origin", "resting_place")),
+    *((name, float) for name in (*_COVARIANCE, "age_s", "unseen_s", "still_s", "presence")),
+]
+
+
+class _Seen(NamedTuple):
+    points: np.ndarray
+    sizes: np.ndarray
+    step: float  # seconds since the frame before
 
 
 class _Match(NamedTuple):
-    rows: np.ndarray
-    columns: np.ndarray
+    rows: np.ndarray  # of the tracks
+    columns: np.ndarray  # of the detections
     surprised: np.ndarray
     gain: float
 
 
 class Tracker:
     def __init__(self, classes: int):
-        kinds = {
-            int: "id sightings misses",
-            complex: "position velocity size origin resting_place",
-            float: "position_var covariance velocity_var age_s unseen_s still_s presence",
-        }
-        columns = [(name, kind) for kind, names in kinds.items() for name in names.split()]
-        self._table = np.zeros(0, [*columns, ("votes", float, (classes,))])
+        self._table = np.zeros(0, [*_COLUMNS, ("votes", float, (classes,))])
         self._time: float | None = None
+        self._step, self._usual_step = LONGEST_STEP_S, 0.0
         self._next_id = 1
 
     def update(self, found: Detections, time: float) -> Tracks:
         step = max(0 if self._time is None else time - self._time, SHORTEST_STEP_S)
+        if self._time is not None:  # one long step is a gap; two are a slow camera
+            self._step, self._usual_step = step, min(step, self._step, LONGEST_STEP_S)
         self._time = time
         boxes = found.boxes.astype(float)
-        points, extents = as_points(centres(boxes)), as_points(np.maximum(sizes(boxes), 1))
+        seen = _Seen(as_points(centres(boxes)), as_points(np.maximum(sizes(boxes), 1)), step)
+        self._expire(step)
         self._predict(step)
-        match = self._follow_shift(self._match(points, extents), points, extents, step)
-        self._correct(match, points[match.columns], extents[match.columns])
-        self._table["votes"][match.rows, found.classes[match.columns]] += found.scores[match.columns] + 1e-6
-        self._age(step)
-        if len(match.columns) < len(found):
-            new = np.delete(np.arange(len(found)), match.columns)
-            self._add(points[new], extents[new], found[new])
+        match = self._match(seen)
+        if step <= SWING_MAX_STEP_S:
+            match = self._follow_sway(self._follow_swing(match, seen), seen)
+        self._correct(match, seen)
+        rows = np.full(len(found), -1)
+        rows[match.columns] = match.rows
+        if len(match.rows) < len(found):
+            new = rows < 0
+            rows[new] = self._add(_Seen(seen.points[new], seen.sizes[new], step))
+        self._table["votes"][rows, found.classes] += np.maximum(found.scores, 1e-6)
         return self._confirmed()
+
+    @property
+    def time_lapse(self) -> bool:
+        """The frames are so far apart that only animals which stay in place can be followed."""
+        return self._usual_step > TIME_LAPSE_S
 
     def forget(self) -> None:
         self._table = self._table[:0]
 
+    def _expire(self, step: float) -> None:
+        table = self._table
+        shortest = max(PATIENCE_S, 4.5 * self._usual_step)
+        patience = np.maximum(np.minimum(table["still_s"], LONGEST_PATIENCE_S), shortest)
+        stray = ~_is_confirmed(table) & (table["misses"] > table["sightings"])
+        if (expired := stray | (table["unseen_s"] + step > patience)).any():
+            self._table = _rows(table, ~expired)
+
     def _predict(self, step: float) -> None:
         table = self._table
-        patience = table["still_s"].clip(*PATIENCE_S)
-        confirmed = _is_confirmed(table)
-        expired = (table["unseen_s"] + step > np.maximum(patience, min(3.5 * step, 2 * PATIENCE_S[0]))) | (
-            ~confirmed & (table["misses"] > table["sightings"])
-        )
-        if expired.any():
-            table = self._table = table[~expired]
-        resting = table["still_s"] > PATIENCE_S[0]
+        resting = table["still_s"] > PATIENCE_S
         drift = np.where(resting, RESTING_DRIFT**2 * step, WALKING_DRIFT**2 * step)
-        if (hidden := resting & (table["unseen_s"] > 0.5)).any():  # it is where it was, or gone
-            table["position"][hidden] = table["resting_place"][hidden]
+        hidden = resting & (table["unseen_s"] > SURPRISE_S) | self.time_lapse
+        if hidden.any():  # it is where it was, or gone
+            drift[hidden] = 0
             table["position_var"][hidden] = STILL_RADIUS**2 / 4
             for column in ("velocity", "covariance", "velocity_var"):
                 table[column][hidden] = 0
@@ -98,78 +120,109 @@ class Tracker:
         table["unseen_s"] += step
         table["misses"] += 1
 
-    def _match(self, points: np.ndarray, extents: np.ndarray, shift: complex = 0) -> _Match:
+    def _match(self, seen: _Seen, shift: complex = 0) -> _Match:
+        """Each animal either keeps to its path, or at a cost does something surprising."""
         table = self._table
         length, position = _lengths(table["size"]), table["position"] + shift
         usual = table["position_var"] + JITTER**2
         wide = usual + _surprise(table)[0]
-        prior = MATCH_GAIN - MISS_COST * (np.log(table["misses"]) + 2 / table["sightings"])
+        prior = MATCH_GAIN - MISS_COST * np.log(table["misses"]) - YOUTH_COST / table["sightings"]
         usual_peak, wide_peak = prior - np.log(usual), prior - np.log(wide) - SURPRISE_COST
-        reach = np.sqrt(2 * np.maximum(usual * usual_peak, wide * wide_peak).clip(0, MAX_REACH**2 / 2))
-        rows, columns = near_pairs(position, reach * length, points)
-        misfit = (abs(points[columns] - position[rows]) / length[rows]) ** 2 / 2
+        reach = np.sqrt(2 * abs(np.maximum(usual * usual_peak, wide * wide_peak)))
+        rows, columns = near_pairs(position, np.minimum(reach, MAX_REACH) * length, seen.points)
+        misfit = (abs(seen.points[columns] - position[rows]) / length[rows]) ** 2 / 2
         as_usual, as_surprise = usual_peak[rows] - misfit / usual[rows], wide_peak[rows] - misfit / wide[rows]
-        size, extent = table["size"][rows], extents[columns]
-        resized = abs(extent - size) / np.maximum(abs(size), abs(extent))
+        size, new_size = table["size"][rows], seen.sizes[columns]
+        resized = abs(new_size - size) / np.maximum(abs(size), abs(new_size))
         gains = np.maximum(as_usual, as_surprise) - 2 * np.log1p((resized / SIZE_JITTER) ** 2)
         best = best_pairs(rows, columns, gains)
         return _Match(rows[best], columns[best], (as_surprise > as_usual)[best], gains[best].sum())
 
-    def _follow_shift(self, match: _Match, points: np.ndarray, extents: np.ndarray, step: float) -> _Match:
-        """When most animals are off their paths by one amount, the camera swung or the flock wheeled."""
+    def _follow_swing(self, match: _Match, seen: _Seen) -> _Match:
+        """When the animals are far off their paths by one amount, the camera has swung."""
         table = self._table
         recent = np.flatnonzero(table["misses"] == 1)
-        pairs = min(len(recent), len(points))
-        if pairs < 2 or step > SHIFT_MAX_STEP_S or (~match.surprised).sum() > 0.75 * pairs:
+        pairs = min(len(recent), len(seen.points))
+        if pairs < 2 or np.count_nonzero(~match.surprised) > 0.9 * pairs:
             return match
         recent = recent[:: len(recent) // 16 + 1]
-        length = float(np.median(_lengths(table["size"][recent])))
-        reach = (0.5 + SHIFT_ACCELERATION * step**2) * length
-        shift = _commonest_offset(table["position"][recent], points, reach, length)
-        shifted = self._match(points, extents, shift)
-        if shifted.gain < match.gain + SHIFT_COST * min(1, abs(shift) / length) + 0.5 * pairs:
+        length = _lengths(table["size"][recent]).mean()
+        reach = (0.5 + SWING_ACCELERATION * seen.step**2) * length
+        shift = _commonest_offset(table["position"][recent], seen.points, reach, length)
+        if abs(shift) < 2 * JITTER * length:
             return match
-        table["position"] += shift
-        table["velocity"] += shift / max(step, 0.1)
+        shifted = self._match(seen, shift)
+        if shifted.gain <= match.gain + (SWING_COST + SWING_COST_EACH * pairs) * min(1, abs(shift) / length):
+            return match
+        self._carry(shift, seen.step)
         return shifted
 
-    def _correct(self, match: _Match, points: np.ndarray, extents: np.ndarray) -> None:
-        seen = self._table[match.rows]
-        if match.surprised.any():
-            for column, extra in zip(_COVARIANCE, _surprise(seen), strict=True):
-                seen[column] += extra * match.surprised
-        spread = seen["position_var"] + JITTER**2
-        position_gain, velocity_gain = seen["position_var"] / spread, seen["covariance"] / spread
-        error = points - seen["position"]
-        seen["position"] += position_gain * error
-        seen["velocity"] += velocity_gain * error
-        seen["velocity_var"] -= velocity_gain * seen["covariance"]
-        seen["covariance"] *= 1 - position_gain
-        seen["position_var"] *= 1 - position_gain
-        seen["size"] += (extents - seen["size"]) * (0.7 * position_gain)
-        moved = abs(seen["position"] - seen["resting_place"]) > STILL_RADIUS * _lengths(seen["size"])
-        seen["resting_place"][moved] = seen["position"][moved]
-        seen["still_s"] = (seen["still_s"] + seen["unseen_s"]) * ~moved
-        seen["sightings"] += 1
-        seen["unseen_s"] = seen["misses"] = 0
-        self._table[match.rows] = seen
-
-    def _age(self, step: float) -> None:
+    def _follow_sway(self, match: _Match, seen: _Seen) -> _Match:
+        """Takes out a small error that all tracks share, which hides who is who among close neighbours."""
         table = self._table
-        weight = np.maximum(step / (table["age_s"] + step), min(step / PRESENCE_S, 0.2))
-        table["presence"] += weight * ((table["misses"] == 0) - table["presence"])
+        fresh = table["misses"][match.rows] == 1
+        rows = match.rows[fresh]
+        if len(rows) < 3:
+            return match
+        weights = 1 / (table["position_var"][rows] + JITTER**2)
+        weights /= weights.sum()
+        errors = seen.points[match.columns[fresh]] - table["position"][rows]
+        shared = weights @ errors
+        by_chance = (weights @ abs(errors - shared) ** 2) * (weights @ weights)
+        if abs(shared) ** 2 < 3 * by_chance or abs(shared) < JITTER * (
+            weights @ _lengths(table["size"][rows])
+        ):
+            return match
+        self._carry(shared, seen.step)
+        return self._match(seen)
 
-    def _add(self, points: np.ndarray, extents: np.ndarray, found: Detections) -> None:
-        new = np.zeros(len(points), self._table.dtype)
-        new["id"] = self._next_id + np.arange(len(new))
-        self._next_id += len(new)
+    def _carry(self, shift: complex, step: float) -> None:
+        self._table["position"] += shift
+        self._table["velocity"] += 1.2 * shift / max(step, 0.1)  # over 1, since it is still gaining speed
+
+    def _correct(self, match: _Match, seen: _Seen) -> None:
+        table = self._table
+        shown, surprised = np.zeros((2, len(table)), bool)
+        shown[match.rows], surprised[match.rows] = True, match.surprised
+        if surprised.any():
+            for column, extra in zip(_COVARIANCE, _surprise(table), strict=True):
+                table[column] += extra * surprised
+        points, new_sizes = np.zeros((2, len(table)), complex)
+        points[match.rows], new_sizes[match.rows] = seen.points[match.columns], seen.sizes[match.columns]
+        trust = shown / (table["position_var"] + JITTER**2)
+        position_gain, velocity_gain = table["position_var"] * trust, table["covariance"] * trust
+        error = points - table["position"]
+        table["position"] += position_gain * error
+        table["velocity"] += velocity_gain * error
+        table["size"] += 0.8 * position_gain * (new_sizes - table["size"])
+        table["velocity_var"] -= velocity_gain * table["covariance"]
+        table["covariance"] *= 1 - position_gain
+        table["position_var"] *= 1 - position_gain
+
+        moved = abs(table["position"] - table["resting_place"]) > STILL_RADIUS * _lengths(table["size"])
+        moved &= shown
+        table["resting_place"][moved] = table["position"][moved]
+        table["still_s"] = (table["still_s"] + table["unseen_s"] * shown) * ~moved
+        weight = np.maximum(seen.step / (table["age_s"] + seen.step), min(seen.step / PRESENCE_S, 0.2))
+        table["presence"] += weight * (shown - table["presence"])
+        table["sightings"] += shown
+        table["unseen_s"][shown] = table["misses"][shown] = 0
+
+    def _add(self, seen: _Seen) -> np.ndarray:
+        """Gives the new tracks' rows."""
+        points, extents, step = seen
+        old, numbers = self._table, np.arange(len(points))
+        boldness = min(1, NEWCOMER_S / step)  # in a slow camera, it would take a neighbour's place
+        table = np.zeros(len(old) + len(points), old.dtype)
+        _as_bytes(table)[: len(old)] = _as_bytes(old)
+        new = table[len(old) :]
+        new["id"] = self._next_id + numbers
         new["position"] = new["origin"] = new["resting_place"] = points
-        new["size"] = extents
-        new["velocity"] = self._flow_at(points, _lengths(extents))
-        new["position_var"], new["velocity_var"] = JITTER**2, NEWCOMER_SPEED**2
+        new["size"], new["velocity"] = extents, boldness * self._flow_at(points, _lengths(extents))
+        new["position_var"], new["velocity_var"] = JITTER**2, (boldness * NEWCOMER_SPEED) ** 2
         new["sightings"] = new["presence"] = 1
-        new["votes"][np.arange(len(new)), found.classes] = found.scores + 1e-6
-        self._table = np.concatenate((self._table, new), dtype=new.dtype)
+        self._table, self._next_id = table, self._next_id + len(points)
+        return len(old) + numbers
 
     def _flow_at(self, points: np.ndarray, lengths: np.ndarray) -> np.ndarray:
         """A newcomer probably moves as its neighbours do, or else as the herd does."""
@@ -183,14 +236,15 @@ class Tracker:
         return total / (0.1 + np.bincount(rows, minlength=len(points)))
 
     def _confirmed(self) -> Tracks:
-        table = self._table[_is_confirmed(self._table)]
+        table = _rows(self._table, _is_confirmed(self._table))
         votes = table["votes"]
+        classes = votes.argmax(1)
         return Tracks(
             ids=table["id"],
             boxes=boxes_around(as_xy(table["position"]), as_xy(table["size"])),
             velocities=as_xy(table["velocity"]),
-            classes=votes.argmax(1),
-            agreement=votes.max(1) / votes.sum(1),
+            classes=classes,
+            agreement=votes[np.arange(len(votes)), classes] / votes.sum(1),
             age_s=table["age_s"],
             unseen_s=table["unseen_s"],
             presence=table["presence"],
@@ -198,7 +252,13 @@ class Tracker:
         )
 
 
-_COVARIANCE = "position_var", "covariance", "velocity_var"
+def _as_bytes(table: np.ndarray) -> np.ndarray:
+    """NumPy copies whole rows many times faster than it copies them field by field."""
+    return table.view(f"V{table.itemsize}")
+
+
+def _rows(table: np.ndarray, chosen: np.ndarray) -> np.ndarray:
+    return _as_bytes(table)[chosen].view(table.dtype)
 
 
 def _is_confirmed(table: np.ndarray) -> np.ndarray:
@@ -212,16 +272,18 @@ def _lengths(extents: np.ndarray) -> np.ndarray:
 def _surprise(table: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """What a sudden change of pace since the last sighting adds to the `_COVARIANCE` columns."""
     speed_var = SURPRISE_SPEED**2 + (0.4 * abs(table["velocity"]) / _lengths(table["size"])) ** 2
-    since = np.minimum(table["unseen_s"], 1)
+    since = table["unseen_s"]
+    speed_var *= np.minimum(SURPRISE_S / since, 1) ** 2  # or a long-lost track could claim any animal
     return SURPRISE_JUMP**2 + speed_var * since**2, speed_var * since, speed_var
 
 
 def _commonest_offset(tracks: np.ndarray, points: np.ndarray, reach: float, length: float) -> complex:
+    """From the tracks to the points; of two that are about as common, the shorter."""
     rows, columns = near_pairs(tracks, np.full(len(tracks), reach), points)
-    offsets = points[columns] - tracks[rows]
+    offsets = (points[columns] - tracks[rows]) / length
     if not len(offsets):
         return 0
     offsets = offsets[abs(offsets).argsort()[:200]]
-    support = np.exp(-((abs(offsets[:, None] - offsets) / (0.3 * length)) ** 2))
-    weights = support[(support.sum(1) - 0.1 * abs(offsets) / length).argmax()]
-    return weights @ offsets / weights.sum()
+    support = np.exp(-((abs(offsets[:, None] - offsets) / 0.3) ** 2))
+    weights = support[(support.sum(1) / (1 + abs(offsets) / 4)).argmax()]
+    return length * (weights @ offsets) / weights.sum()
