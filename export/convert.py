@@ -7,6 +7,7 @@ import onnx
 
 from edge.detect.graphs import load_graph, with_carafe_nodes
 from edge.detect.model import WEIGHTS, Model, model_path, open_model
+from edge.errors import UserError
 from export.folder import FolderWriter, model_folder
 
 
@@ -19,8 +20,11 @@ def export_onnx(source: str, out: Path) -> Model:
     else:
         from export.trace import trace
         from train.checkpoint import Checkpoint
+        from train.networks.presets import TEACHERS
 
         checkpoint = Checkpoint.load(path)
+        if checkpoint.card.network in TEACHERS:
+            raise UserError(f"{path}: a teacher is too heavy to export; train a small network with --teacher")
         with model_folder(out, checkpoint.card) as folder:
             Checkpoint(checkpoint.network, checkpoint.card).save(folder.path / WEIGHTS, folded=True)
             folder.add_float_graphs(trace(checkpoint.network))

@@ -71,13 +71,17 @@ def fit(options: Namespace) -> None:
     from train.checkpoint import BEST
     from train.fit import Run
     from train.machine import training_machine
+    from train.networks.presets import TEACHERS
 
     plan, dataset = _plan(options, options.model), _training_data(options)
     with training_machine(plan.mixed_precision, repeatable=not plan.compiled) as machine:
         Run(plan, dataset, options.out, machine).train()
         if machine.leads:
             print(options.out / BEST)
-            log.info("next: edge-export onnx %s --out MODEL", options.out)
+            step = (
+                "edge-train fit --teacher %s" if plan.model in TEACHERS else "edge-export onnx %s --out MODEL"
+            )
+            log.info(f"next: {step}", options.out)
 
 
 def compare(options: Namespace) -> None:

@@ -87,4 +87,5 @@ class Distillation(nn.Module):
 
 def _distance(ours: Tensor, theirs: Tensor) -> Tensor:
     """Between maps whose channels are each standardised."""
-    return F.mse_loss(*(F.batch_norm(maps.float(), None, None, training=True) for maps in (ours, theirs)))
+    ours, theirs = (F.batch_norm(maps.float(), None, None, training=True) for maps in (ours, theirs))
+    return F.mse_loss(ours, theirs)

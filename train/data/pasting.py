@@ -36,7 +36,7 @@ class _Cutout:
 
 def write_pasted(dataset: Dataset, out: Path, pictures: int) -> None:
     rng, samples = np.random.default_rng(0), dataset.split("train")
-    livestock = np.flatnonzero([meaning_of(name).species for name in dataset.classes])
+    livestock = np.flatnonzero([bool(meaning_of(name).species) for name in dataset.classes])
     chosen = set[int]()
     for kind in livestock:
         holding = [index for index, sample in enumerate(samples) if kind in sample.classes]
@@ -98,7 +98,7 @@ def _write_picture(
     folder: Path, herds: Sequence[Sequence[_Cutout]], grounds: Sequence[np.ndarray], index: int
 ) -> None:
     rng = np.random.default_rng(index)
-    canvas = _ground(rng, grounds[rng.integers(len(grounds))])
+    canvas = _ground(rng, grounds[rng.choice(len(grounds))])
     herd = herds[index % len(herds)]
     if rng.random() < 0.5:  # one breed
         tones = np.array([cv2.mean(each.pixels, each.pixels[..., 3] // 128)[:3] for each in herd])
@@ -116,11 +116,11 @@ def _write_picture(
 
     # Scraps of other ground are pasted too, so that a pasted edge is no sign of an animal.
     for place in rng.random((rng.integers(12), 2)) * (WIDTH, HEIGHT):
-        _paste(canvas, shaped(_scrap(rng, grounds[rng.integers(len(grounds))]), place[1]), place, shadow)
+        _paste(canvas, shaped(_scrap(rng, grounds[rng.choice(len(grounds))]), place[1]), place, shadow)
     owners, boxes, kinds = np.zeros((HEIGHT, WIDTH), int), [], []
     showing = full_areas = np.zeros(1, int)  # in pixels, by owner; the first is the ground
     for place in places[places[:, 1].argsort()]:
-        animal = herd[rng.integers(len(herd))]
+        animal = herd[rng.choice(len(herd))]
         pixels = shaped(animal.pixels, place[1])
         box = _box_at(pixels, place)
         x1, y1, x2, y2 = shown = clipped(box, np.array((0, 0, WIDTH, HEIGHT)))
@@ -167,7 +167,7 @@ def _turned(pixels: np.ndarray, length: float, slim: float, angle: float) -> np.
     width, height = (max(round(side * zoom), 3) for side in (pixels.shape[1], slim * pixels.shape[0]))
     side = int(np.hypot(width, height)) + 2
     turn = cv2.getRotationMatrix2D((width / 2, height / 2), angle, 1)
-    turn[:, 2] += (side - width) / 2, (side - height) / 2
+    turn[:, 2] = turn[:, 2] + (side - np.array((width, height))) / 2
     turned = cv2.warpAffine(resized(np.ascontiguousarray(pixels), width, height), turn, (side, side))
     x, y, width, height = cv2.boundingRect(turned[..., 3] // 64)
     return turned[y : y + height, x : x + width]

@@ -48,7 +48,7 @@ def outlines(image: np.ndarray, detector: Detector) -> Detections:
 def boxes_for_points(labels: np.ndarray, found: Detections, extent: tuple[int, int]) -> np.ndarray:
     """A point takes the outline that is centred on it and on no other. The rest take their neighbours'
     size. `labels` holds points as boxes of no size, and perhaps true boxes, which stay."""
-    places, is_point = centres(labels), ~sizes(labels).any(1)
+    places, is_point = centres(labels), sizes(labels).max(1) == 0
     spacings = np.array([_spacing(place, places) for place in places])
     offsets = (places[:, None] - centres(found.boxes)) / sizes(found.boxes)
     centred = np.exp(-(offsets**2).sum(2) / (2 * _OFF_CENTRE**2)) * (np.abs(offsets).max(2) < 0.5)

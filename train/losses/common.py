@@ -16,7 +16,7 @@ class Targets(NamedTuple):
     parts_labelled: Tensor | None = None  # False: the animal's head and legs have no boxes; None: all have
 
     def to(self, device: torch.device) -> "Targets":
-        return self._make(None if rows is None else rows.to(device, non_blocking=True) for rows in self)
+        return Targets(*(rows.to(device, non_blocking=True) for rows in self if rows is not None))
 
 
 def ciou(first: Tensor, second: Tensor, eps: float = 1e-7) -> Tensor:

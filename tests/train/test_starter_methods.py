@@ -1,0 +1,165 @@
+"""What the starters' training adds: the teacher, model-labelled boxes and parts, pasting, augmentation."""
+
+from dataclasses import replace
+
+import cv2
+import numpy as np
+import pytest
+import torch
+import transformers
+
+from edge.boxes import boxes_around, centres, iou
+from edge.capture.photos import write_photo
+from edge.detections import Detections
+from tests.conftest import small_farm
+from tests.helpers import boxes_at, paint, write_oracle
+from train.checkpoint import Checkpoint
+from train.data.augment import Augmenter
+from train.data.dataset import Sample
+from train.data.points import boxes_for_points
+from train.data.readers.yolo import write_description, write_labels
+from train.data.sources import read_source
+from train.losses.anchor_free import anchor_free_loss
+from train.losses.common import Targets
+from train.muon import Muon
+from train.networks.network import Network
+from train.networks.presets import preset
+from train.networks.vision_transformer import VisionTransformer
+from train.recipes import RECIPES, Recipe
+
+
+def write_set(folder, classes, pictures):
+    for index, (picture, boxes, kinds) in enumerate(pictures):
+        path = folder / "images" / ("train" if index else "val") / f"{index}.png"
+        write_photo(path, picture)
+        write_labels(path, boxes / np.tile(picture.shape[1::-1], 2), kinds)
+    write_description(folder, classes, ["train", "val"])
+    return folder
+
+
+def test_a_teacher_starts_from_dinov2_and_teaches(cli, tmp_path):
+    published = transformers.Dinov2Model(
+        transformers.Dinov2Config(hidden_size=384, num_attention_heads=6, image_size=518)
+    )
+    published.save_pretrained(tmp_path / "dinov2")
+    farms = (small_farm(seed).observe() for seed in range(3))
+    data = write_set(tmp_path / "data", ["cattle", "sheep"], ((p, t.boxes, t.classes) for p, t in farms))
+    quick = ("--data", data, "--epochs", 1, "--size", 64, "--batch", 2, "--recipe", "starter")
+    teaching = ("edge-train", "fit", "--model", "dinov2-teacher", "--out", tmp_path / "teacher", *quick)
+    assert "--start facebook/dinov2-small" in cli(*teaching, code=1).err
+    cli(*teaching, "--start", tmp_path / "dinov2", "--lr", 1e-6)
+
+    ours = Checkpoint.load(tmp_path / "teacher").network.backbone.transformer
+    assert isinstance(ours, VisionTransformer)
+    images = torch.rand(1, 3, 64, 96)
+    scaled = (torch.nn.functional.interpolate(images, (56, 84), mode="bilinear") - ours.mean) / ours.deviation
+    tokens = published(scaled).last_hidden_state[:, 1:]
+    assert torch.cosine_similarity(ours(images).flatten(2).mT, tokens, 2).min() > 0.9999
+
+    cli("edge-train", "fit", "--teacher", tmp_path / "teacher", "--out", tmp_path / "pupil", *quick)
+    assert (
+        Checkpoint.load(tmp_path / "pupil/last.safetensors").notes["progress"]["log"][0]["distillation"] > 1
+    )
+    assert (
+        "--teacher" in cli("edge-export", "onnx", tmp_path / "teacher", "--out", tmp_path / "m", code=1).err
+    )
+
+
+def test_muon_matches_pytorchs():
+    torch.manual_seed(0)
+    start = [torch.randn(32, 64), torch.randn(64, 16), torch.randn(32, 64)]
+    ours, theirs = ([matrix.clone() for matrix in start] for _ in range(2))
+    optimisers = (
+        Muon(ours, 0.05, 0.9),
+        torch.optim.Muon(theirs, 0.01, 0.05, 0.9, adjust_lr_fn="match_rms_adamw"),
+    )
+    optimisers[0].param_groups[0]["lr"] = 0.01
+    for _ in range(3):
+        for first, second in zip(ours, theirs, strict=True):
+            first.grad = torch.randn_like(first)
+            second.grad = first.grad.clone()
+        for optimiser in optimisers:
+            optimiser.step()
+    assert all((a - b).norm() < 0.03 * (b - c).norm() for a, b, c in zip(ours, theirs, start, strict=True))
+
+
+@pytest.mark.parametrize("labelled", [True, False])
+def test_an_animal_without_part_labels_does_not_teach_that_it_has_no_head(labelled):
+    network = Network(preset("yolov8n"), 2)
+    maps = [level.detach().requires_grad_() for level in network(torch.rand(1, 3, 128, 128))]
+    zero = torch.zeros(1, dtype=torch.long)
+    targets = Targets(zero, zero, torch.tensor([[0.0, 0, 64, 64]]), torch.tensor([labelled]))
+    anchor_free_loss(network.head, maps, targets, part_classes=[1]).sum().backward()
+    cattle, head = maps[3].grad[0] != 0
+    assert cattle.all()
+    assert head[8:].all()
+    assert (head[:8, :8] == labelled).all()
+
+
+def test_parts_come_only_from_inside_labelled_training_animals(cli, tmp_path):
+    picture = paint((640, 640), heads := boxes_at([(100, 100), (500, 500)]))
+    data = write_set(tmp_path / "data", ["cow"], [(picture, np.array([[50.0, 50, 300, 200]]), [0])] * 2)
+    importing = ("edge-train", "import", data, "--keep-split", "--out", tmp_path / "set", "--parts-from")
+    write_oracle(tmp_path / "cows.onnx")
+    assert "no head or leg" in cli(*importing, tmp_path / "cows.onnx", code=1).err
+    write_oracle(tmp_path / "heads.onnx", names=("head",))
+    assert "1 model-labelled" in cli(*importing, tmp_path / "heads.onnx").out
+    dataset = read_source(tmp_path / "set")
+    (train,), (val,) = dataset.split("train"), dataset.split("val")
+    assert (dataset.classes, train.classes.tolist(), val.classes.tolist()) == (["cow", "head"], [0, 1], [0])
+    np.testing.assert_allclose(train.boxes[1] * 640, heads[0], atol=2)
+
+
+def test_points_in_a_row_take_their_own_outlines_and_stay_apart():
+    animals = boxes_around(np.array([(200.0, 100 + 25 * row) for row in range(6)]), np.array([120, 50]))
+    around_all = [[140, 75, 260, 250]]
+    found = Detections(np.vstack((around_all, animals[:4])), np.array([0.9, *[0.2] * 4]), np.zeros(5, int))
+    points = np.tile(np.vstack((centres(animals), (200, 230))), 2)  # the last stands almost behind another
+    boxes = boxes_for_points(points, found, (640, 360))
+    np.testing.assert_allclose(boxes[:4], animals[:4])
+    assert np.triu(iou(boxes[:, None], boxes), 1).max() <= 0.4
+    assert ((boxes[:, :2] < points[:, :2]) & (points[:, 2:] < boxes[:, 2:])).all()
+
+
+def test_pasted_labels_lie_on_their_animals(cli, tmp_path):
+    def grazing(seed):
+        picture = np.random.default_rng(seed).normal((40, 110, 40), 5, (300, 400, 3)).astype(np.uint8)
+        cv2.ellipse(picture, (70, 60), (45, 25), 0, 0, 360, (240, 240, 240), -1)
+        return picture, np.array([[22.0, 32, 118, 88]]), [0]
+
+    data = write_set(tmp_path / "data", ["sheep"], map(grazing, range(4)))
+    cli("edge-train", "paste", data, "--out", tmp_path / "pasted", "--pictures", 6)
+    samples = read_source(tmp_path / "pasted").samples
+    assert sum(len(sample.boxes) for sample in samples) > 100
+    for sample in samples:
+        white, labelled = sample.read()[..., 0] > 140, paint((640, 480), sample.truth(640, 480).boxes).any(2)
+        assert (white & labelled).sum() > max(0.98 * white.sum(), 0.4 * labelled.sum())
+    empty = write_set(tmp_path / "empty", ["sheep"], [(grazing(0)[0], np.zeros((0, 4)), [])] * 2)
+    assert "no free-standing animal" in cli("edge-train", "paste", empty, "--out", tmp_path / "x", code=1).err
+
+
+def test_tilted_labels_stay_on_their_animals(tmp_path):
+    picture, boxes = np.zeros((360, 640, 3), np.uint8), boxes_at([(320, 180)], (120, 50))
+    write_photo(tmp_path / "a.png", cv2.ellipse(picture, (320, 180), (60, 25), 0, 0, 360, (255,) * 3, -1))
+    sample = Sample(tmp_path / "a.png", boxes / (640, 360, 640, 360), np.zeros(1, int))
+    recipe = replace(
+        RECIPES["starter"], tilt=1, flaws=0, negative=0, hsv_gains=(0, 0, 0), scales=(1, 1), aim=0
+    )
+    augmenter, rng = Augmenter([sample], recipe), np.random.default_rng(0)
+    for _ in range(20):
+        shown, truth = augmenter.picture(rng, 640, mosaic=False)
+        x, y, width, height = cv2.boundingRect((shown[..., 0] > 180).astype(np.uint8))
+        assert iou(truth.boxes[0], np.array([x, y, x + width, y + height])) > 0.82
+
+
+def test_shares_set_how_often_each_set_is_drawn(cli, tmp_path):
+    write_photo(tmp_path / "a.png", paint((64, 64), []))
+    samples = [
+        Sample(tmp_path / "a.png", np.array([[0.0, 0, 1, 1]]), np.array([kind]), origin=kind)
+        for kind in (0, *[1] * 50)
+    ]
+    augmenter, rng = Augmenter(samples, Recipe(size=64), shares=(3, 1)), np.random.default_rng(0)
+    drawn = np.concatenate([augmenter.picture(rng, 64, mosaic=False)[1].classes for _ in range(400)])
+    assert drawn.mean() == pytest.approx(0.25, abs=0.06)
+    fitting = ("edge-train", "fit", "--data", tmp_path, "--shares", 3, 1, "--out", tmp_path / "run")
+    assert "one number for each set" in cli(*fitting, code=1).err
