@@ -129,7 +129,8 @@ class Tracker:
         prior = MATCH_GAIN - MISS_COST * np.log(table["misses"]) - YOUTH_COST / table["sightings"]
         usual_peak, wide_peak = prior - np.log(usual), prior - np.log(wide) - SURPRISE_COST
         reach = np.sqrt(2 * abs(np.maximum(usual * usual_peak, wide * wide_peak)))
-        rows, columns = near_pairs(position, np.minimum(reach, MAX_REACH) * length, seen.points)
+        reach = np.minimum(reach, MAX_REACH * (1 + 1 / table["sightings"] ** 2))
+        rows, columns = near_pairs(position, reach * length, seen.points)
         misfit = (abs(seen.points[columns] - position[rows]) / length[rows]) ** 2 / 2
         as_usual, as_surprise = usual_peak[rows] - misfit / usual[rows], wide_peak[rows] - misfit / wide[rows]
         size, new_size = table["size"][rows], seen.sizes[columns]
