@@ -40,7 +40,7 @@ def infrared(image: np.ndarray) -> np.ndarray:
 
 
 def noisy(image: np.ndarray) -> np.ndarray:
-    return cv2.subtract(cv2.add(image, RNG.integers(0, 7, image.shape, np.uint8)), (3, 3, 3, 0))
+    return (image + RNG.integers(-3, 4, image.shape, np.int16)).clip(0, 255).astype(np.uint8)
 
 
 CHANGES: dict[str, tuple[str | None, Callable[[np.ndarray], np.ndarray]]] = {
@@ -49,7 +49,7 @@ CHANGES: dict[str, tuple[str | None, Callable[[np.ndarray], np.ndarray]]] = {
     "grey, at half the light": (None, infrared),
     "sway of 1.5%": (None, lambda image: turned(image, 0.015, 0)),
     "a tenth of the light": ("dark", lambda image: image // 10),
-    "glare": ("blinded", lambda image: cv2.add(image, (220, 220, 220, 0))),
+    "glare": ("blinded", lambda image: np.minimum(image, 35) + 220),
     "smear": ("fouled", lambda image: cv2.blur(image, (31, 31))),
     "mud on two thirds": ("fouled", muddy),
     "shift of 5%": ("moved", lambda image: turned(image, 0.05, 0)),

@@ -84,7 +84,7 @@ def load_config(
     **camera_options: object,
 ) -> Config:
     """The file's settings, with the command line's laid over them."""
-    config = read_config(path) if path else Config()
+    config = read_config(path) if path else Config.model_validate({})
     config.classes |= classes or {}
     if broker:
         config.mqtt = _with_broker(config.mqtt, broker)

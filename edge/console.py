@@ -26,6 +26,7 @@ _EXTRAS = {
     "yaml": "export",
     "matplotlib": "train",
     "torch": "train",
+    "huggingface_hub": "label",
     "timm": "label",
     "transformers": "label",
 }

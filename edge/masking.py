@@ -3,7 +3,7 @@
 import logging
 import re
 
-_IN_ADDRESS = re.compile(r"(\b\w+:/+[^\s:/]*:)(?!\d+(?:[/\s]|$))\S*@")  # to the last @: passwords hold some
+_IN_ADDRESS = re.compile(r"(\b\w+:/+[^\s:/]*:)\S*@")  # to the last @: passwords hold some
 _AS_SETTING = re.compile(
     r"""((?:pass(?:word|wd|phrase)?|pwd?|token|secret)=)("[^"]*"|'[^']*'|[^\s&]*)""", re.IGNORECASE
 )

@@ -106,6 +106,15 @@ def broker_port(request):
             yield port
 
 
+@pytest.fixture
+def site(tmp_path, broker_port):
+    from tests.edge.rig import Site
+
+    site = Site(tmp_path, broker_port)
+    yield site
+    site.heard.close()
+
+
 def small_farm(seed):
     return Farm(5, 5, seed=seed, size=(SMALL, 160), pixels_per_metre=14)
 

@@ -1,5 +1,7 @@
 """Pictures with known animals, and detectors that find exactly those."""
 
+import json
+
 import av
 import cv2
 import numpy as np
@@ -13,9 +15,9 @@ from edge.detections import Detections
 SIDE = 640
 
 
-def paint(size, boxes):
+def paint(size, boxes, ground=(0, 0, 0)):
     """Animals alternate between red and blue, so that two that touch stay two."""
-    picture = np.zeros((size[1], size[0], 3), np.uint8)
+    picture = np.full((size[1], size[0], 3), ground, np.uint8)
     for index, (x1, y1, x2, y2) in enumerate(np.round(boxes).astype(int).clip(0)):
         picture[y1:y2, x1:x2] = (255, 0, 0) if index % 2 else (0, 0, 255)
     return picture
@@ -30,14 +32,24 @@ def worst_corner_error(found, truth):
     return np.abs(np.array(found)[:, None] - truth).max(2).min(0).max()
 
 
-def write_video(path, pictures, rate=10):
+def write_video(path, pictures, rate=10, **options):
     with av.open(str(path), "w") as container:
-        stream = container.add_stream("libx264", rate, options={"crf": "12", "preset": "ultrafast"})
+        stream = container.add_stream("libx264", rate, options={"crf": "12", "preset": "ultrafast"} | options)
         for index, picture in enumerate(pictures):
             if index == 0:
                 stream.codec_context.height, stream.codec_context.width = picture.shape[:2]
             container.mux(stream.encode(av.VideoFrame.from_ndarray(picture, "rgb24")))
         container.mux(stream.encode())
+    return path
+
+
+def recorded_line(time, boxes, name="cattle", size=(1280, 720)):
+    rows = [{"class": name, "score": 0.9, "box": box} for box in np.reshape(boxes, (-1, 4)).tolist()]
+    return json.dumps({"time": time, "width": size[0], "height": size[1], "detections": rows}) + "\n"
+
+
+def write_recording(path, boxes_by_frame, rate=10, **line):
+    path.write_text("".join(recorded_line(n / rate, boxes, **line) for n, boxes in enumerate(boxes_by_frame)))
     return path
 
 

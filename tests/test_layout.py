@@ -22,9 +22,13 @@ def imports_under(folder):
     ("folder", "forbidden"),
     [
         ("edge", "train export torch ultralytics"),
-        ("edge/capture", "edge.detect edge.herd edge.report"),
-        ("edge/detect", "edge.herd edge.report"),
-        ("edge/herd", "edge.report edge.files time datetime os pathlib socket sqlite3"),
+        ("edge/capture", "edge.detect edge.herd edge.report edge.daemon edge.config"),
+        ("edge/detect", "edge.herd edge.report edge.daemon edge.config"),
+        ("edge/report", "edge.daemon edge.config"),
+        (
+            "edge/herd",
+            "edge.report edge.daemon edge.config edge.files time datetime os pathlib socket sqlite3",
+        ),
         ("train", "ultralytics"),
         ("export", "ultralytics"),
     ],
@@ -39,6 +43,7 @@ def test_no_forbidden_import(folder, forbidden):
 @pytest.mark.parametrize(
     ("modules", "absent"),
     [
+        ("edge.daemon", "scipy"),
         ("edge.cli, export.cli, train.cli", "numpy"),
         (
             (

@@ -7,12 +7,12 @@ SCHEMES = ("rtsp", "rtsps", "http", "https")
 FORMS = (
     "rtsp://..., http://..., /dev/video0, csi://0, a GStreamer pipeline, a video, a folder or a .jsonl file"
 )
-# The password runs to the last @, unless what follows the colon is a port.
-_URL = re.compile(r"(\w+)://(?:([^:/?]*)(?::(?!\d+/)(.*))?@)?(.*)", re.DOTALL)
+# The password runs to the last @, unless that is in the query of an address with a port.
+_URL = re.compile(r"(\w+)://(?:([^:/?]*)(?::(?!\d+/[^@]*=)(.*))?@)?(.*)", re.DOTALL)
 
 
 def is_pipeline(source: str) -> bool:
-    return bool(re.match(r"\w*(src|bin\d?)(\s.*)?!", source, re.DOTALL))
+    return bool(re.match(r"\w+(src|bin\d?)\s+([\w-]+\s*=.*)?!", source, re.DOTALL))
 
 
 def is_usb(source: str) -> bool:

@@ -31,9 +31,9 @@ _CURES: tuple[tuple[Any, str], ...] = (
 
 def read_stream(source: str, timeout_s: float) -> Generator[Arrival, None, None]:
     """Ends when the camera closes the connection. A snapshot address gives one frame."""
-    with _opened(source, timeout_s) as stream:
-        codec, decoded_at = stream.codec_context, time.monotonic()
-        for packet in stream.container.demux(stream):
+    with _opened(source, timeout_s) as container:
+        codec, decoded_at = container.streams.video[0].codec_context, time.monotonic()
+        for packet in container.demux(video=0):
             if codec.name == "mjpeg":  # each stands alone, so a dropped one need not be decoded
                 if packet.size:
                     yield Arrival(partial(_from_jpeg, bytes(packet)), None)
@@ -43,46 +43,53 @@ def read_stream(source: str, timeout_s: float) -> Generator[Arrival, None, None]
             except av.InvalidDataError:  # a lost packet spoils frames until the next keyframe
                 frames = []
             for frame in frames:
-                yield Arrival(partial(frame.to_ndarray, format="rgb24"), frame.time)
+                yield Arrival(partial(_from_video, frame), frame.time)
                 decoded_at = time.monotonic()
             if time.monotonic() - decoded_at > _KEYFRAME_WAIT_S:
                 raise UserError(f"{shown(source)}: its video cannot be decoded; set the camera to H.264")
 
 
 def codec_of(source: str, timeout_s: float) -> str:
-    with _opened(source, timeout_s) as stream:
-        return stream.codec_context.name
+    with _opened(source, timeout_s) as container:
+        return container.streams.video[0].codec_context.name
 
 
 @contextmanager
-def _opened(source: str, timeout_s: float) -> Iterator[av.VideoStream]:
+def _opened(source: str, timeout_s: float) -> Iterator[av.container.InputContainer]:
     try:
         with _open(source, timeout_s) as container:
             if not container.streams.video:
                 raise UserError(f"{shown(source)}: sends no video; check the path in the camera's manual")
-            stream = container.streams.video[0]
-            stream.codec_context.options = {"max_pixels": str(MAX_SIDE**2)}
-            yield stream
+            codec = container.streams.video[0].codec_context
+            codec.options = {"max_pixels": str(MAX_SIDE**2)}
+            codec.thread_count = 1  # more either delay frames, or leave a lost slice green and unrepaired
+            yield container
     except av.FFmpegError as error:  # its own text has the password
         silent = isinstance(error, av.error.ExitError)
         cure = next(cure for kinds, cure in _CURES if isinstance(error, kinds))
+        if source.startswith(("https", "rtsps")) and isinstance(error, OSError) and not silent:
+            cure += "; a certificate of its own is trusted once SSL_CERT_FILE names it"
         fault = f"silent for {timeout_s:g} s" if silent else error.strerror
         raise UserError(f"{shown(source)}: {fault}; {cure}") from None
 
 
 def _open(source: str, timeout_s: float) -> av.container.InputContainer:
     options = {"analyzeduration": "1", "fpsprobesize": "0"}  # or it studies seconds of video first
-    open_with = partial(av.open, source, "r", timeout=timeout_s, metadata_errors="ignore")
+    open_with = partial(av.open, source, "r", timeout=timeout_s)
     if is_usb(source):
         options["video_size"] = "1280x720"  # the driver takes the nearest size that it has
         try:
             return open_with("v4l2", options | {"input_format": "mjpeg"})
-        except av.ArgumentError:  # it has only raw formats, which are slower over USB
+        except av.FFmpegError:  # it may have only raw formats, which are slower over USB
             return open_with("v4l2", options)
-    options |= {"rtsp_transport": "tcp", "allowed_media_types": "video", "tls_verify": "1"}
+    options |= {"rtsp_flags": "prefer_tcp", "allowed_media_types": "video", "tls_verify": "1"}
     if authorities := ssl.get_default_verify_paths().cafile:
         options["ca_file"] = authorities
     return open_with(None, options)
+
+
+def _from_video(frame: av.VideoFrame) -> np.ndarray:
+    return frame.to_ndarray(format="rgb24")
 
 
 def _from_jpeg(content: bytes) -> np.ndarray | None:

@@ -36,11 +36,12 @@ def run_daemon(
 
     `sources` takes the place of the configured ones, by camera name. `reload` is called on SIGHUP.
     """
-    with _signals(signal.SIGINT, signal.SIGTERM) as stops, _signals(signal.SIGHUP) as hangups:
+    with _signals(signal.SIGHUP) as hangups:
         plans = plan_cameras(config, sources)
         only_a_trial = dry_run or not (config.mqtt or any(plan.recording is None for plan in plans.values()))
         folder = None if only_a_trial else state_folder(config.state_dir)
         with (
+            _signals(signal.SIGINT, signal.SIGTERM) as stops,
             Reporter(config.device, config.mqtt, folder, dry_run) as reporter,
             closing(Board(folder)) as board,
         ):
@@ -125,7 +126,11 @@ class _Service:
             self._reload_error = masked(str(error))
             expected = isinstance(error, UserError | OSError)
             log.error("not reloaded, and going on as before: %s", error, exc_info=not expected)
-            self.follow(old_plans, self._config.reset_hour)
+            running = self._fleet.plans()  # a recording that was stopped is not begun again
+            kept = {
+                name: old for name, old in old_plans.items() if not old.recording or running.get(name) is old
+            }
+            self.follow(kept, self._config.reset_hour)
         else:
             self._config, self._reload_error = config, None
             log.info("reloaded")

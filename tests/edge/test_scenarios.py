@@ -1,5 +1,11 @@
-"""Crowds, seams and small animals, through the command line on default settings."""
+"""Field problems, through the command line on default settings.
 
+The live scenarios are shortened. With FULL_SCENARIOS=1 they run at full length and hold their time limits,
+which needs a quiet machine.
+"""
+
+import os
+import time
 from itertools import product
 
 import numpy as np
@@ -7,8 +13,10 @@ import pytest
 
 from edge.capture.photos import write_photo
 from edge.sim.farm import Farm
-from tests.helpers import boxes_at, paint, worst_corner_error, write_oracle
+from tests.edge.rig import GRASS, HttpCamera, RtspCamera, eventually, herd_of, needs_gstreamer
+from tests.helpers import boxes_at, paint, worst_corner_error, write_oracle, write_recording, write_video
 
+FULL = bool(os.environ.get("FULL_SCENARIOS"))
 FLOCK = boxes_at([(16 + 32 * i, 16 + 32 * j) for i, j in product(range(40), range(25))], (16, 16))
 
 
@@ -26,14 +34,10 @@ def counted(cli, tmp_path, picture, **oracle):
 
 
 @pytest.mark.parametrize("layout", ["v8", "v5"])
-def test_a_flock_of_a_thousand_is_counted_and_published(cli, tmp_path, layout):
+def test_a_flock_of_a_thousand_is_counted(cli, tmp_path, layout):
     line = counted(cli, tmp_path, paint((1280, 800), FLOCK), layout=layout)
     assert line["total"] == 1000
     assert worst_corner_error([row["box"] for row in line["detections"]], FLOCK) <= 2
-    messages = cli(
-        "edge-herd", "run", "--source", tmp_path / "herd.png", "--model", tmp_path / "m.onnx"
-    ).lines
-    assert [each["payload"]["total"] for each in messages if each["topic"].endswith("/state")] == [1000]
 
 
 def test_a_model_capped_at_300_never_gives_a_plain_300(cli, tmp_path):
@@ -79,3 +83,98 @@ def test_only_livestock_adds_to_a_total(cli, tmp_path):
     )
     assert "--class" in cli("edge-herd", *arguments, code=1).err
     assert "2 goat" in cli("edge-herd", *arguments, "--class", "goat=sheep").out
+
+
+def test_a_flock_of_a_thousand_is_tracked_and_published_or_flagged_as_saturated(site):
+    write_video(site.folder / "flock.mp4", [paint((1280, 800), FLOCK, GRASS)] * 8, rate=5)
+    layouts = ("v8", "end2end")
+    for layout in layouts:
+        write_oracle(site.folder / f"{layout}.onnx", layout)
+    site.configure(
+        "".join(f'[cameras.{each}]\nsource = "flock.mp4"\nmodel = "{each}.onnx"\n' for each in layouts)
+    )
+    site.run_to_end()
+    assert {state["total"] for state in site.heard.all("v8/state")} == {1000}
+    capped = site.heard.all("end2end/state")
+    assert {(state["status"], state["total"], state["at_least"]) for state in capped} == {
+        ("saturated", None, 300)
+    }
+
+
+def dithering():
+    """Twenty walk in. The last sways on the line first, and walks out again."""
+    walk = list(range(400, 881, 8))
+    last = [*walk[:31], *([634] * 5 + [646] * 5) * 10, *walk[31:], *walk[::-1]]
+    frames = [[] for _ in range(19 * 30 + len(last))]
+    for animal, path in enumerate([walk] * 19 + [last]):
+        for step, x in enumerate(path):
+            frames[30 * animal + step].append((x, 360))
+    return [boxes_at(centres) for centres in frames]
+
+
+@pytest.mark.parametrize("source", ["gate.jsonl", "gate.mp4"][: 1 + FULL])
+def test_an_animal_that_dithers_in_the_gate_counts_once(site, source):
+    if source.endswith(".mp4"):
+        write_video(site.folder / source, (paint((1280, 720), boxes, GRASS) for boxes in dithering()))
+    else:
+        write_recording(site.folder / source, dithering())
+    write_oracle(site.folder / "model.onnx")
+    site.configure(
+        f'[cameras.barn]\nsource = "{source}"\nmodel = "model.onnx"\n'
+        f"gates.door = {{line = [[0.5, {100 / 720}], [0.5, {620 / 720}]], inside = [0.9, 0.5]}}"
+    )
+    site.run_to_end()
+    door = site.heard.all("barn/state")[-1]["gates"]["door"]
+    assert (door["in"], door["out"]) == (20, 1)
+    crossings = [event for event in site.heard.all("barn/event") if event["type"] == "crossing"]
+    assert len({event["id"] for event in crossings}) == len(crossings) == 21
+
+
+@needs_gstreamer
+def test_a_stalled_camera_reads_unknown_and_spares_the_other(site):
+    heard = site.heard
+    with (
+        RtspCamera(site.folder / "a.mp4", herd_of(12)) as a,
+        RtspCamera(site.folder / "b.mp4", herd_of(5)) as b,
+    ):
+        site.configure(f'[cameras]\na.source = "{a.url}"\nb.source = "{b.url}"')
+        with site.running(inference_s=0):
+            heard.wait_for("a/state", total=12)
+            heard.wait_for("b/state", total=5)
+            time.sleep(10 * FULL)
+            a.stall()
+            stalled = time.monotonic()
+            state = heard.wait_for("a/state", status="offline", total=None)
+            noticed_s = time.monotonic() - stalled
+            time.sleep(FULL * (30 - noticed_s))
+            a.resume()
+            resumed = time.monotonic()
+            heard.wait_for("a/state", total=12)
+            recovered_s = time.monotonic() - resumed
+    print(f"unknown after {noticed_s:.1f} s, counting {recovered_s:.1f} s after it resumed")
+    assert noticed_s < (6 if FULL else 15)
+    assert recovered_s < 10 or not FULL
+    assert {flag["state"] for flag in state["flags"].values()} == {"unknown"}
+    assert {state["total"] for state in heard.all("a/state")} == {12, None}
+    assert {each["total"] for at, topic, each in heard.received if topic == "b/state" and at > stalled} == {5}
+    assert all(event["type"] == "count" for event in heard.all("a/event"))
+
+
+def test_an_overloaded_camera_stays_current_and_a_file_loses_nothing(site):
+    frames, picture = 1800 if FULL else 45, herd_of(12, (1280, 720))
+    with HttpCamera(picture, rate=30, frames=frames) as camera:
+        site.configure(f'[cameras.barn]\nsource = "{camera.url}"\nstall_timeout_s = 2')
+        with site.running(inference_s=0.1):
+            eventually(lambda: camera.sent == frames, within_s=120)
+            site.heard.wait_for("barn/state", status="offline")
+    systems = site.heard.all("system")
+    live, lag_s = systems[-1]["cameras"]["barn"], max(system["lag_s"] or 0 for system in systems)
+    print(f"{live['frames']} processed, {live['dropped']} dropped, the oldest result {lag_s} s")
+    assert live["frames"] + live["dropped"] == frames
+    assert 0 < live["frames"] < frames / 2
+    assert (500 <= live["frames"] <= 601 and lag_s <= 0.5) or not FULL
+
+    write_video(site.folder / "barn.mp4", [picture] * frames, rate=30)
+    site.configure('[cameras.barn]\nsource = "barn.mp4"')
+    site.run_to_end(inference_s=0.1)
+    eventually(lambda: site.heard.all("system")[-1]["cameras"]["barn"]["frames"] == frames)

@@ -35,12 +35,14 @@ class Glance:
 
     def shows_animals(self) -> bool:
         """As a thermal camera does against black ground, or any camera against snow."""
-        return bool((np.abs(self._levels[~self.background] - np.median(self._levels)) > CLEAR_CONTRAST).any())
+        contrast = np.abs(self.pixels[~self.background] - np.median(self.pixels, (0, 1)))
+        return bool((contrast > CLEAR_CONTRAST).any())
 
     @cached_property
     def detail(self) -> np.ndarray:
         """Each cell's fine contrast, which changes little with the light."""
-        return by_cell(cv2.absdiff(self._fine, cv2.blur(self._fine, (5, 5)))) / (by_cell(self._fine) + 20)
+        calm = cv2.GaussianBlur(self._fine, (3, 3), 0)  # or a covered lens's noise would pass for detail
+        return by_cell(cv2.absdiff(calm, cv2.blur(calm, (3, 3)))) / (by_cell(calm) + 20)
 
     @cached_property
     def edges(self) -> np.ndarray:

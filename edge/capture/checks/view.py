@@ -9,8 +9,8 @@ import numpy as np
 
 from edge.capture.checks.glance import CELLS, HEIGHT, WIDTH, Glance
 
-TEXTURED, TEXTURED_SHARE = 0.012, 0.25  # a cell's least detail, and the least share of such cells
-DETAIL_LOST, COVERED_SHARE = 0.33, 0.4  # from day to infrared, a barn keeps over half its detail
+TEXTURED, TEXTURED_SHARE = 0.004, 0.25  # a cell's least detail, and the least share of such cells
+DETAIL_LOST, COVERED_SHARE = 0.4, 0.4  # from day to infrared, a barn keeps two thirds of its detail
 SWAY = 3  # pixels of the glance, so 2.3% of the width
 MATCH, NO_MATCH = 0.25, 0.13  # a barn correlates with itself at 0.4 or more, and with another below 0.1
 STEADY_S = 3.0  # a camera that has never held still has no position to lose
@@ -35,8 +35,9 @@ class View:
         return self._steady_s >= STEADY_S
 
     def memory(self) -> dict[str, Any]:
+        edges = (self._edges * 64).round().clip(-127, 127).astype(np.int8)
         return {
-            "edges": base64.b64encode((self._edges * 64).round().clip(-127, 127).astype(np.int8)).decode(),
+            "edges": base64.b64encode(edges.tobytes()).decode(),
             "detail": self._detail.astype(float).round(4).tolist(),
             "steady_s": int(self._steady_s),
             "moved": self.moved,
@@ -65,7 +66,7 @@ class View:
     def _landmarks(self, glance: Glance) -> np.ndarray:
         """The cells in which known background should show; none if they are too few to go by."""
         cells = (self._detail > TEXTURED) & glance.background_cells
-        return cells & (cells.mean() >= TEXTURED_SHARE)
+        return cells & (self.settled and cells.mean() >= TEXTURED_SHARE)
 
     def _learn(self, glance: Glance, time: float) -> None:
         step_s = min(time - self._seen_at, 1.0)
