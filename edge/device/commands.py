@@ -49,8 +49,8 @@ def _install(options: argparse.Namespace) -> None:
 
 def _reset(options: argparse.Namespace) -> None:
     from edge.device.service import site_config
-    from edge.report.store import state_folder
     from edge.report.totals import request_reset
+    from edge.state import state_folder
 
     config = site_config(options.config)
     if options.camera is not None and options.camera not in config.cameras:

@@ -19,7 +19,8 @@ from edge.errors import UserError
 from edge.report import messages
 from edge.report.broker import connect, new_client
 from edge.report.clock import doubt_about, synchronised
-from edge.report.store import STORE_FILE, check_access, check_format, state_folder
+from edge.report.store_file import DAMAGED_FILE, FAILURES, STORE_FILE, check_format
+from edge.state import check_access, state_folder
 
 ECHO_WAIT_S = 3
 LOW_DISK_MB = 500
@@ -88,7 +89,7 @@ def _configuration(config: Config) -> str:
 def _permissions(folder: Path) -> str:
     if not (existing := _nearest_existing(folder)).is_dir():
         raise UserError(f"{existing}: is not a folder; choose another `state_dir`")
-    check_access(existing)
+    check_access(existing, folder / STORE_FILE)
     if not os.access(existing, os.W_OK):
         raise UserError(f"{existing}: is on a read-only disk; repair or replace it, or move `state_dir`")
     return f"{folder} can be written"
@@ -99,9 +100,9 @@ def _disk(folder: Path) -> str:
         try:
             with closing(sqlite3.connect(f"{path.as_uri()}?mode=ro", uri=True)) as database:
                 check_format(database, path)
-        except sqlite3.DatabaseError as error:
+        except FAILURES as error:
             raise Caution(f"{path}: {error}; the daemon keeps what it can read at its next start") from None
-    if (damaged := path.with_suffix(".damaged")).exists():
+    if (damaged := folder / DAMAGED_FILE).exists():
         raise Caution(f"{damaged}: was set aside; check the storage, then delete that file")
     free_mb = shutil.disk_usage(_nearest_existing(folder)).free // 1_000_000
     if free_mb < LOW_DISK_MB:

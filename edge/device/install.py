@@ -102,6 +102,8 @@ def _check_machine(root: Path, program: Path) -> None:
         raise UserError(f"installing a service needs root; run `sudo {program} install`")
     if not (shutil.which("systemctl") and shutil.which("systemd-sysusers")):
         raise UserError("this machine has no systemd; start `edge-herd run CONFIG` from its own supervisor")
+    if not program.is_file():
+        raise UserError(f"{program}: no such file; install into a virtual environment at /opt/{NAME}")
     for needed in (program, Path(sys.executable).resolve(), Path(__file__)) if root == LIVE else ():
         if closed := [path for path in needed.parents if not path.stat().st_mode & stat.S_IXOTH]:
             raise UserError(

@@ -26,7 +26,7 @@ def is_installed(path: Path | None) -> bool:
 def site_config(path: Path | None) -> Config:
     """The given configuration, else the service's, else the defaults."""
     if not is_installed(path):
-        return read_config(path) if path else Config()
+        return read_config(path) if path else Config.model_validate({})
     if not os.access(CONFIG.parent, os.X_OK):
         raise UserError(f"{CONFIG}: this user may not read it; use sudo")
     config = read_config(CONFIG)

@@ -66,7 +66,7 @@ class MqttSettings(Section):
     key_file: FilePath | None = Field(None, description="A file or credential with that certificate's key")
     discovery: bool = Field(True, description="Announce the device to Home Assistant")
     discovery_prefix: str = Field("homeassistant", description="As set in Home Assistant")
-    outbox_mb: float = Field(256, gt=0, le=4096, description="The most to keep while the broker is away")
+    outbox_mb: float = Field(256, ge=1, le=4096, description="The most to keep while the broker is away")
 
     @field_validator("url", mode="before")
     @classmethod

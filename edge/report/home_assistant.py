@@ -57,7 +57,7 @@ def components(device: str, outlines: Mapping[str, Outline]) -> dict[str, dict[s
                 "'online' if value_json.status in ('ok', 'saturated') else 'offline'"
             ),
         }
-        for path, entity in _readings(outline):
+        for path, entity in _readings(outline, state["state_topic"]):
             add((camera, *path), entity | state | {"name": f"{camera} {entity['name']}"}, seeing)
         add((camera, "status"), _sensor(f"{camera} status", "value_json.status", icon="mdi:cctv") | state)
         add((camera, "camera"), _problem(f"{camera} camera", "value_json.status != 'ok'") | state)
@@ -67,7 +67,7 @@ def components(device: str, outlines: Mapping[str, Outline]) -> dict[str, dict[s
     return found
 
 
-def _readings(outline: Outline) -> Iterator[Entity]:
+def _readings(outline: Outline, state_topic: str) -> Iterator[Entity]:
     yield ("total",), _sensor("total", "value_json.total", **_HEAD_COUNT)
     for kind in outline.classes:
         count = f"none if value_json.total is none else {_at('counts', kind)} or 0"
@@ -85,8 +85,14 @@ def _readings(outline: Outline) -> Iterator[Entity]:
         yield ("zone", zone), _sensor(zone, _at("zones", zone), **_HEAD_COUNT)
     for flag in outline.flags:
         value = f"{{'raised': 'ON', 'ok': 'OFF'}}.get({_at('flags', flag, 'state')})"
-        entity = _problem(flag.replace("_", " "), "") | {"value_template": _template(value)}
-        yield ("flag", flag), entity
+        details = {
+            "json_attributes_topic": state_topic,
+            "json_attributes_template": _template(f"({_at('flags', flag)} or {{}}) | tojson"),
+        }
+        yield ("flag", flag), _binary(flag.replace("_", " "), value) | details
+    if outline.view == "drone":
+        yield ("units",), _sensor("livestock units", _at("livestock_units"), state_class="measurement")
+        yield ("area",), _sensor("area surveyed", _at("area_ha"), unit_of_measurement="ha")
     if outline.view == "passage":
         share = _at("lameness", "share")
         percent = f"none if {share} is none else (100 * {share}) | round"
@@ -119,18 +125,17 @@ def _sensor(name: str, value: str, **settings: str) -> dict[str, Any]:
 
 
 def _problem(name: str, condition: str) -> dict[str, Any]:
-    value = _template(f"'ON' if {condition} else 'OFF'")
-    return {"platform": "binary_sensor", "name": name, "device_class": "problem", "value_template": value}
+    return _binary(name, f"'ON' if {condition} else 'OFF'")
+
+
+def _binary(name: str, value: str) -> dict[str, Any]:
+    return _sensor(name, value, platform="binary_sensor", device_class="problem")
 
 
 def _at(*keys: str) -> str:
     """A template expression that gives none for a missing key. The keys are users' text, so are quoted."""
-    expression = "value_json"
-    for depth, key in enumerate(keys):
-        expression = (
-            f"{f'({expression} or {{}})' if depth else expression}.get({json.dumps(key, ensure_ascii=False)})"
-        )
-    return expression
+    parent = f"({_at(*keys[:-1])} or {{}})" if keys[:-1] else "value_json"
+    return f"{parent}.get({json.dumps(keys[-1], ensure_ascii=False)})"
 
 
 def _template(expression: str) -> str:

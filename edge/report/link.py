@@ -29,6 +29,7 @@ LETTERS_IN_FLIGHT = 20
 BYTES_IN_FLIGHT = 64_000  # more would hold up the keep-alive on a slow link
 CHANGES_KEPT = 1000
 SNAPSHOT_ATTEMPTS = 5
+ACKNOWLEDGEMENT_WAIT_S = 120
 
 
 class Link:
@@ -44,7 +45,7 @@ class Link:
         self._changes: deque[tuple[str, str]] = deque()
         self._flying: deque[tuple[MQTTMessageInfo, int, Letter]] = deque()
         self._resend_at, self._fruitless = math.inf, 0
-        self._progress = 0  # grows with each connection and acknowledgement
+        self._acknowledged_at = self._waiting_since = -math.inf
         self._closing, self._hurry, self._tried = threading.Event(), threading.Event(), threading.Event()
         self.online = False
         self.alert_delivered = threading.Event()
@@ -65,12 +66,10 @@ class Link:
 
     def drain(self, stopping: Callable[[], bool]) -> None:
         """Waits for as long as the broker keeps taking letters."""
-        progress, deadline = -1, math.inf
+        started = time.monotonic()
         while (self._store.letters_after(0, 1) or self._changes or not self.online) and not stopping():
-            if progress != self._progress:
-                progress, deadline = self._progress, time.monotonic() + LAST_DELIVERY_WAIT_S
-            # A connection that is slow to acknowledge is left to its keep-alive.
-            if time.monotonic() > deadline and not self.online:
+            idle_s = time.monotonic() - max(started, self._acknowledged_at)
+            if idle_s > LAST_DELIVERY_WAIT_S and not self.online:  # a slow connection is given its time
                 raise UserError(
                     f"{self._trouble or f'{self._settings.url} does not answer'}. The last counts were "
                     f"not delivered; {self._store.depth()} events wait in the outbox for the next run"
@@ -112,7 +111,7 @@ class Link:
                 client.disconnect()
                 return
             log.info("connected to %s", self._settings.url)
-            self._trouble, self._resend_at = None, math.inf
+            self._trouble, self._resend_at, self._waiting_since = None, math.inf, time.monotonic()
             self._resend()
             client.publish(self._availability, "online", qos=1, retain=True)
             if self._settings.discovery:
@@ -143,10 +142,14 @@ class Link:
         while self._flying and not self._flying[0][0].rc and self._flying[0][0].is_published():
             _, number, letter = self._flying.popleft()
             self._store.acknowledge(number)
-            self._progress, self._fruitless = self._progress + 1, 0
+            self._acknowledged_at = self._waiting_since = time.monotonic()
+            self._fruitless = 0
             if letter.worth == Worth.ALERTS:
                 self.alert_delivered.set()
-        if broken:
+        if not self._flying:
+            self._waiting_since = time.monotonic()
+        # MQTT sends again only on a new connection, even if this one still answers pings.
+        if broken or time.monotonic() - self._waiting_since > ACKNOWLEDGEMENT_WAIT_S:
             self._drop_refused_snapshot()
             raise UserError(f"{self._settings.url} has gone away")
 
@@ -176,7 +179,7 @@ class Link:
                 log.warning(
                     "%s hangs up on a snapshot, so it is dropped; raise its packet limit", self._settings.url
                 )
-                self._store.discard(self._flying[0][1], Worth.SNAPSHOTS)
+                self._store.abandon(self._flying[0][1], Worth.SNAPSHOTS)
                 self._fruitless = 0
 
     def _say_farewell(self, client: Client) -> None:

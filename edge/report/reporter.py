@@ -89,7 +89,7 @@ class Reporter:
 
     def camera(self, name: str, origin: float = 0) -> CameraReport:
         """`origin` is the `time.monotonic()` at which the camera's clock is zero."""
-        self._wait_for(lambda: None)  # the memory of the watch that this one follows
+        self.settle()  # the memory of the watch that this one follows
         keys = self._store.recall(f"memory/{name}")
         memory = {key: self._store.recall(f"memory/{name}/{key}") for key in keys}
         return CameraReport(name, origin, memory, self._clock, self._jobs.put)
@@ -109,9 +109,13 @@ class Reporter:
             self._wait_for(lambda: self._connect(mqtt))
             self.announce(self._outlines, self._reset_hour)  # discovery's settings may differ
 
+    def settle(self) -> None:
+        """Waits until all that was reported so far is stored."""
+        self._wait_for(lambda: None)
+
     def drain(self, stopping: Callable[[], bool] = lambda: False) -> None:
         """Waits until the broker has everything, or raises a UserError once it is plain that it will not."""
-        self._wait_for(lambda: None)
+        self.settle()
         if self._link:
             self._link.drain(stopping)
 

@@ -8,7 +8,8 @@ from typing import Any
 
 from edge.errors import UserError
 from edge.report.clock import local
-from edge.report.store import STORE_FILE, in_use
+from edge.report.store_file import STORE_FILE
+from edge.state import in_use
 
 DAY_S = 86400
 RESET_WAIT_S = 20

@@ -9,7 +9,7 @@ from datetime import datetime
 import pytest
 
 from edge.report.schemas import BY_TOPIC
-from edge.report.store import STORE_FILE
+from edge.report.store_file import STORE_FILE
 from edge.sim.broker import LOOPBACK
 from tests.conftest import ROOT
 from tests.edge.delivery.barn import WALK_IN, Barn, frames_of, walking_in

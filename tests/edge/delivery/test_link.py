@@ -48,6 +48,17 @@ def test_events_that_were_sent_but_never_acknowledged_are_sent_again_in_order(re
     assert listener.doors()[-1]["in"] == 50
 
 
+def test_a_connection_that_stops_acknowledging_is_replaced(reporting, listener, wire, monkeypatch):
+    monkeypatch.setattr("edge.report.link.ACKNOWLEDGEMENT_WAIT_S", 0.5)
+    with reporting(settings(wire.port)) as (_, report):
+        eventually(lambda: listener.raw("/availability"))
+        wire.deaf = True
+        report.update(0, SEEING, [crossing(0)])
+        eventually(lambda: b"crossing" in wire.swallowed)
+        wire.deaf = False
+        eventually(lambda: listener.events("crossing"), within_s=15)  # sooner than the keep-alive would
+
+
 def test_a_broker_that_has_lost_everything_gets_only_the_latest_values(reporting, mosquitto):
     with reporting(settings(mosquitto.port)) as (reporter, report):
         report.update(0, SEEING)

@@ -14,7 +14,7 @@ from edge.report.clock import EARLIEST, doubt_about
 from edge.report.outline import Outline
 from edge.report.reporter import Reporter
 from edge.report.snapshot import MOST_BYTES, snapshot
-from edge.report.store import STORE_FILE
+from edge.report.store_file import STORE_FILE
 from tests.edge.delivery.rig import SEEING, crossing
 from tests.edge.rig import eventually
 
