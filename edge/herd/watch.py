@@ -27,6 +27,7 @@ class Event:
     time: float  # on the clock of `Sight.time`
     fields: dict[str, Any] = field(default_factory=dict)  # the rest of its payload
     marked: np.ndarray | None = None  # boxes to mark on a snapshot that goes with it
+    picture: np.ndarray | None = None  # for the snapshot, if not the present frame
 
 
 class Watch(Protocol):

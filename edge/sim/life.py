@@ -89,7 +89,8 @@ class Life:
         self.young = np.arange(count) >= adults
         self.lying, self.present = np.zeros(count, bool), np.ones(count, bool)
         self.headings = np.zeros(count)
-        self._centre = site.roaming.anywhere(rng)
+        self._range = Area(site.roaming.corner + site.roaming.extent / 4, site.roaming.extent / 2)
+        self._centre = self._range.anywhere(rng)
         self._habits = [complex(rng.gauss(0, 1), rng.gauss(0, 1)) for _ in range(count)]
         self._restfulness = [rng.lognormvariate(0, 0.25) for _ in range(count)]
         self._free_stalls = list(site.stalls)
@@ -108,7 +109,7 @@ class Life:
             lognormal = self._rng.lognormvariate
             self._day, self._weather = day, (lognormal(0, 0.07), lognormal(0, 0.15), self._rng.gauss(0, 0.6))
         drift = complex(self._rng.gauss(0, 1), self._rng.gauss(0, 1)) * 0.2 * math.sqrt(seconds)
-        self._centre = self.site.roaming.nearest(self._centre + drift * (0.2 if self._night() else 1))
+        self._centre = self._range.nearest(self._centre + drift * (0.2 if self._night() else 1))
         while self._coming and self._coming[0].start_s <= self.time:
             self._begin(self._coming.pop(0))
         for row in np.flatnonzero(self._ends <= self.time).tolist():
@@ -152,9 +153,12 @@ class Life:
                 yield self._stay(row, min(bout_s, LONGEST_BOUT_S), lying=True)
                 if rng.random() > 0.15:
                     break
-                # She gets up, and lies down again in the same place.
-                yield _Leg(self._to[row] + cmath.rect(0.25, rng.uniform(0, 7)), 5)
+                # She gets up, takes a step, and lies down again in the same place.
+                bed, heading = self._to[row], self.headings[row]
+                yield _Leg(bed - cmath.rect(rng.uniform(0.6, 1.5), heading), 5)
+                self.headings[row] = heading
                 yield self._stay(row, rng.uniform(120, 900))
+                yield _Leg(bed + cmath.rect(0.15, rng.uniform(0, 7)), 5)
         finally:
             if stall is not None:
                 stalls.append(stall)

@@ -17,6 +17,7 @@ from edge.herd.flags.missing import Missing
 from edge.herd.flags.rests import Rests
 from edge.herd.flags.running import Running
 from edge.herd.flags.settings import FixedFlagSettings
+from edge.herd.flags.trails import Trails
 from edge.herd.pairing import as_points
 from edge.herd.tally import Livestock
 from edge.herd.tracks import Tracks
@@ -50,7 +51,7 @@ class FixedFlags:
         self._species = np.array([meaning.species or "" for meaning in livestock.meanings])
         self._young = np.array([meaning.juvenile for meaning in livestock.meanings])
         self._body_m = np.array([BODY_M.get(species, np.nan) for species in self._species])
-        self._ground, self._rests = Ground(), Rests(memory.get("rests"))
+        self._ground, self._trails, self._rests = Ground(), Trails(), Rests(memory.get("rests"))
         self._counts = History(memory.get("counts"))
 
         def kept(name: str) -> dict[str, Any]:
@@ -82,6 +83,7 @@ class FixedFlags:
     def see(self, sight: Sight, tracks: Tracks) -> list[Event]:
         seen_s = self._seen_s(sight.time)
         self._unjudged_s += seen_s
+        self._trails.see(tracks, seen_s)
         events = []
         if self._unjudged_s >= self._glance_s or (len(tracks) and not self._ground.known):
             herd = self._glance(sight, tracks)
@@ -93,6 +95,7 @@ class FixedFlags:
 
     def miss(self, status: str) -> None:
         self._time = None
+        self._trails.forget()
         self._rests.forget_tracks()
         for each in self._all:
             each.flag.unknown(status)
@@ -113,7 +116,7 @@ class FixedFlags:
 
     def _glance(self, sight: Sight, tracks: Tracks) -> Glance:
         size, seen_s = (sight.width, sight.height), self._unjudged_s
-        places = self._rests.follow(tracks, size, seen_s)
+        places = self._rests.follow(self._trails.of(tracks), size, seen_s)
         rests = self._rests.table[places]
         tracks, rests = tracks[~rests["object"]], rests[~rests["object"]]
         middles, young, body_m = (

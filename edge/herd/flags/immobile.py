@@ -43,6 +43,7 @@ class Immobile:
             self.flag, {str(table["key"][row]): self._finding(table[row], herd) for row in rows}
         )
         table["alarmed"][rows] = [self.flag.raised(str(key)) for key in table["key"][rows]]
+        table["still_s"][rows[~table["alarmed"][rows] & ~due[rows]]] = 0  # or a cleared one could be resumed
         return events
 
     def memory(self) -> dict[str, Any]:

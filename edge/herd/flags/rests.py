@@ -15,6 +15,9 @@ from edge.herd.tracks import Tracks
 
 # In lengths of the animal's own box.
 STILL_RADIUS, SHAPE_CHANGE, WALK, BESIDE = 0.25, 0.25, 1.0, 1.5
+SAME_BOX = 0.04
+RISE = 0.12
+COVER = 0.5  # so much of a place behind another box may hide its animal
 
 SETTLE_S = 60  # the place is the mean of the boxes over this time, and then stays put
 BARE_S = 20  # after so long in plain view and empty, an animal that walks in is another one
@@ -32,13 +35,16 @@ _COLUMNS = {
     "bare_s": float,
     "gone_s": float,
     "walked_in": bool,
+    "came": bool,  # its track is older than the rest
     "scenery": bool,  # it was there when the camera first looked
     "object": bool,
     "alarmed": bool,  # kept until its flag has cleared
     "left": bool,
     "partial": bool,  # a neighbour came and hid part of it
 }
-_ROW = np.dtype([*_COLUMNS.items(), ("box", float, 4), ("owner", int)])
+_ROW = np.dtype(
+    [*_COLUMNS.items(), ("box", float, 4), ("owner", int), ("neighbours", int), ("calm_s", float)]
+)
 
 
 class Rests:
@@ -68,8 +74,9 @@ class Rests:
         places = self._match(tracks, walked, seen_s)
         new = np.flatnonzero(places < 0)
         places[new] = len(self.table) + np.arange(len(new))
-        self._add(tracks.boxes[new], tracks.ids[new], walked[new])
-        return self._drop_ended(places)
+        self._add(tracks[new], walked[new], seen_s)
+        self._resume(seen_s)
+        return self._drop_lost(places)
 
     def memory(self) -> dict[str, Any]:
         kept = self.table[(self.table["seen_s"] >= SETTLE_S) | self.table["alarmed"] | self.table["scenery"]]
@@ -80,80 +87,122 @@ class Rests:
         return columns | {"size": self._size, "next_key": self._next_key, "looked_s": self._looked_s}
 
     def _match(self, tracks: Tracks, walked: np.ndarray, seen_s: float) -> np.ndarray:
-        table, count = self.table, len(self.table)
+        """Works on every pair of a place and a track that is near it."""
+        table = self.table
         here, there = as_points(centres(table["box"])), as_points(centres(tracks.boxes))
         lengths = sizes(table["box"]).max(1)
         rows, columns = near_pairs(here, BESIDE * lengths, there)
         place, box, length = table["box"][rows], tracks.boxes[columns], lengths[rows]
         own = table["owner"][rows] == tracks.ids[columns]
-        reshaped = abs(sizes(box) - sizes(place)) - SHAPE_CHANGE * sizes(place)
-        same = (abs(there[columns] - here[rows]) <= STILL_RADIUS * length) & (
-            reshaped.max(1) <= 0.05 * length
-        )
+        growth = sizes(box) - sizes(place)
+        reshaped = (abs(growth) - SHAPE_CHANGE * sizes(place)).max(1) > 0.05 * length
+        reshaped |= growth[:, 1] > RISE * sizes(place)[:, 1] + 0.03 * length
+        same = (abs(there[columns] - here[rows]) <= STILL_RADIUS * length) & ~reshaped
 
         def any_of(pairs: np.ndarray) -> np.ndarray:
-            return np.bincount(rows[pairs], minlength=count) > 0
+            return np.bincount(rows[pairs], minlength=len(table)) > 0
 
-        # Standing up changes a box just as an occlusion does, but only an occlusion needs a neighbour to move.
+        # Standing up changes a box as an occlusion does, but only an occlusion needs a neighbour to move.
         settled = np.zeros(len(tracks), bool)
         settled[columns[same & (table["still_s"][rows] > 2 * seen_s)]] = True
-        passer = any_of(~own & ~settled[columns])[rows]
+        neighbours = np.bincount(rows[~own & ~same], minlength=len(table))
+        stirred = any_of(~own & ~settled[columns]) | (neighbours < table["neighbours"])
+        table["neighbours"], table["calm_s"] = neighbours, ~stirred * (table["calm_s"] + seen_s)
+        passer = table["calm_s"][rows] <= 2 * seen_s
         covering, area = share_inside(place, box), areas(box) / np.maximum(areas(place), 1)
-        shrunk = ~same & (covering > 0.8 * area) & (area > 0.25) & (passer | table["partial"][rows])
-        grown = ~same & (covering > 0.85) & (area < 3) & passer & own
-        stranger = ~own & (table["bare_s"][rows] >= BARE_S) & walked[columns]
-        fitting = np.flatnonzero((same | shrunk | grown) & ~stranger)
-        rank = np.lexsort((~same, ~own, -table["still_s"][rows], table["bare_s"][rows] >= BARE_S))
-        pairs = _first_of_each(rank[np.isin(rank, fitting)], columns, rows)
+        edges = (abs(box - place) <= 0.1 * length[:, None]).sum(1)
+        nested = (edges >= 3) | ((edges == 2) & (covering > 0.8 * area))
+        partial = (edges < 4) & nested & (passer | table["partial"][rows])
+        vacated = ((table["bare_s"] >= BARE_S) | (table["unseen_s"] > GAP_S))[rows]
+        stranger = ~own & vacated & walked[columns] & (table["left"] | ~table["alarmed"])[rows]
+        ended = (table["gone_s"] >= GONE_S) & ~table["object"]
+        stale = table["object"] | _lapsed(table)
+        ranked = np.lexsort((~same, ~own, -table["still_s"][rows], vacated & stale[rows]))
+        pairs = _first_of_each(ranked[((same | partial) & ~stranger & ~ended[rows])[ranked]], columns, rows)
         places = np.full(len(tracks), -1)
         places[columns[pairs]] = rows[pairs]
 
-        found = any_of(pairs)
-        covered = any_of(~own & (covering > 0.4))
-        table["left"] |= ~found & np.isin(table["owner"], tracks.ids)
+        just_lost = ~any_of(pairs) & (table["unseen_s"] <= seen_s)
+        table["left"] |= just_lost & self._walking_off(tracks, places, seen_s)
+        covered = any_of(~own & (covering > COVER))
         table["bare_s"] += seen_s * ~covered
         table["gone_s"] += seen_s * ((table["left"] & ~covered) | any_of(same & stranger))
         table["unseen_s"] += seen_s
+
         pairs = pairs[tracks.unseen_s[columns[pairs]] <= max(seen_s, 1)]
         seen = self._sighted(table[rows[pairs]], seen_s)
-        weight = np.where(
-            same[pairs] & (seen["seen_s"] <= SETTLE_S), seen_s / (seen["seen_s"] + seen_s + 1e-9), 0
-        )
-        seen["box"] += (box[pairs] - seen["box"]) * np.where(grown[pairs], 1, weight)[:, None]
-        seen["owner"], seen["partial"] = tracks.ids[columns[pairs]], shrunk[pairs]
+        settling = same[pairs] & (seen["seen_s"] <= SETTLE_S)
+        weight = settling * seen_s / (seen["seen_s"] + seen_s + 1e-9)
+        seen["box"] += (box[pairs] - seen["box"]) * weight[:, None]
+        seen["owner"], seen["partial"] = tracks.ids[columns[pairs]], partial[pairs]
         table[rows[pairs]] = seen
         return places
 
+    def _walking_off(self, tracks: Tracks, places: np.ndarray, seen_s: float) -> np.ndarray:
+        """Places whose track is elsewhere, or from which a new one sets out: a start often breaks a track."""
+        boxes = self.table["box"]
+        new = (places < 0) & (tracks.age_s <= 2 * seen_s)
+        rows, _ = near_pairs(
+            as_points(centres(boxes)), BESIDE * sizes(boxes).max(1), as_points(tracks.origins[new])
+        )
+        return np.isin(self.table["owner"], tracks.ids) | (np.bincount(rows, minlength=len(boxes)) > 0)
+
     def _sighted(self, seen: np.ndarray, seen_s: float) -> np.ndarray:
         seen["still_s"] += np.where(seen["unseen_s"] <= GAP_S, seen["unseen_s"], 0)
-        seen["still_s"] *= (seen["bare_s"] <= GAP_S) & (seen["gone_s"] < GONE_S) | seen["alarmed"]
+        seen["still_s"] *= ~_lapsed(seen) | seen["alarmed"]
         seen["seen_s"] += seen_s
         for column in ("unseen_s", "bare_s", "gone_s", "left"):
             seen[column] = 0
         return seen
 
-    def _add(self, boxes: np.ndarray, ids: np.ndarray, walked: np.ndarray) -> None:
-        new = np.zeros(len(boxes), _ROW)
+    def _add(self, tracks: Tracks, walked: np.ndarray, seen_s: float) -> None:
+        new = np.zeros(len(tracks), _ROW)
         new["key"] = self._next_key + np.arange(len(new))
         self._next_key += len(new)
-        new["box"], new["owner"], new["walked_in"] = boxes, ids, walked
+        new["box"], new["owner"], new["walked_in"] = tracks.boxes, tracks.ids, walked
+        new["came"] = tracks.age_s > seen_s
         new["scenery"] = ~walked & (self._looked_s <= SETTLE_S)
         self.table = np.concatenate((self.table, new), dtype=_ROW)
 
-    def _drop_ended(self, places: np.ndarray) -> np.ndarray:
+    def _resume(self, seen_s: float) -> None:
+        """A rest that seemed to end goes on in one with the very same box, unless one was seen to go and one to come."""
+        table = self.table
+        age_s = table["seen_s"] - SETTLE_S
+        for row in np.flatnonzero((age_s >= 0) & (age_s < seen_s) & (table["unseen_s"] == 0)):
+            new = table[row]
+            twins = abs(table["box"] - new["box"]).max(1) <= SAME_BOX * sizes(new["box"]).max()
+            twins &= (table["unseen_s"] >= new["still_s"]) & ~table["alarmed"]
+            twins &= ~(table["left"] & (new["came"] | (table["bare_s"] > 3 * GONE_S)))
+            twins &= table["unseen_s"] <= GAP_S
+            if twins.any():
+                old = table[(twins * table["still_s"]).argmax()]
+                if old["still_s"] > SETTLE_S:
+                    new["still_s"] = old["still_s"] + old["unseen_s"]
+                    for column in ("seen_s", "walked_in", "scenery", "object"):
+                        new[column] = old[column]
+                    old["still_s"] = old["seen_s"] = old["scenery"] = old["object"] = 0
+
+    def _drop_lost(self, places: np.ndarray) -> np.ndarray:
         table = self.table
         unseen_s = table["unseen_s"]
         brief = unseen_s > table["seen_s"] + GAP_S * table["scenery"]
-        lost = (unseen_s > HIDDEN_S) | (np.where(table["left"], unseen_s, table["bare_s"]) > GAP_S)
         # What has never been seen to move is remembered through its absences, or it would be news each day.
-        suspect = table["object"] | (~table["walked_in"] & ~table["left"] & (table["seen_s"] > GAP_S))
+        suspect = table["object"] | (
+            ~table["walked_in"] & (table["gone_s"] < GONE_S) & (table["seen_s"] > GAP_S)
+        )
         suspect &= unseen_s < OBJECT_KEPT_S
         if suspect.sum() > MOST_OBJECTS:
             suspect &= unseen_s <= np.sort(unseen_s[suspect])[MOST_OBJECTS]
-        kept = suspect | table["alarmed"] | ~(brief | lost | (table["gone_s"] >= GONE_S))
+        kept = suspect | table["alarmed"] | ~(brief | _lapsed(table))
         kept[places] = True
         self.table = table[kept]
         return (kept.cumsum() - 1)[places]
+
+
+def _lapsed(rests: np.ndarray) -> np.ndarray:
+    return (np.where(rests["left"], rests["unseen_s"], rests["bare_s"]) > GAP_S) | (
+        rests["unseen_s"] > HIDDEN_S
+    )
 
 
 def _first_of_each(pairs: np.ndarray, *sides: np.ndarray) -> np.ndarray:
