@@ -17,7 +17,7 @@ from edge.device.telemetry import Board
 from edge.errors import UserError
 from edge.masking import masked
 from edge.report.reporter import Reporter
-from edge.report.store import state_folder
+from edge.state import state_folder
 
 log = logging.getLogger(__name__)
 

@@ -218,7 +218,7 @@ def test_the_command_line_overrides_only_what_it_names(tmp_path, caplog):
 
 
 def test_memory_is_flat_over_a_week(cli, tmp_path):
-    """Half a minute of each hour, with new animals through the gate. benchmarks/week.py plays every second."""
+    """Half a minute of each hour, with new animals through the gate."""
     os.mkfifo(pipe := tmp_path / "week.jsonl")
     (path := tmp_path / "site.toml").write_text(
         f'[cameras.barn]\nsource = "week.jsonl"\nexpected = 4\n{DOOR}'
