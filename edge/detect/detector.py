@@ -3,6 +3,7 @@
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from copy import copy
 from dataclasses import replace
 from itertools import islice
 from typing import TypeVar
@@ -27,9 +28,16 @@ class Detector:
         parts = [meaning_of(name).part for name in card.classes]
         self._groups = np.array([parts.index(part) for part in parts])
         self._network_threads = ThreadPoolExecutor(backend.lanes, "network")
+        self._zoom: Callable[[int, int], float] | None = None
 
     def with_threshold(self, score_threshold: float) -> "Detector":
         return Detector(self.card.model_copy(update={"score_threshold": score_threshold}), self.backend)
+
+    def with_zoom(self, zoom: Callable[[int, int], float]) -> "Detector":
+        """`zoom` gives the scale of the finest tiles, from a picture's width and height."""
+        zoomed = copy(self)
+        zoomed._zoom = zoom
+        return zoomed
 
     def detect(self, image: np.ndarray) -> Detections:
         """`image` is upright RGB of any size."""
@@ -56,13 +64,16 @@ class Detector:
             yield oldest()
 
     def _start(self, image: np.ndarray) -> tuple[list[View], Future[list[Detections]]]:
-        views = views_of(image, self.card.input_shape)
+        views = views_of(
+            image, self.card.input_shape, self._zoom(*image.shape[1::-1]) if self._zoom else None
+        )
         pictures = [view.pixels for view in views]
         return views, self._network_threads.submit(self.backend.run, pictures, self.card.score_threshold)
 
     def _finish(self, views: list[View], pending: Future[list[Detections]]) -> Detections:
         found = [self._distinct(rows, view) for rows, view in zip(pending.result(), views, strict=True)]
-        return merge_views(found, views, self._groups, self.card.input_shape.overlap)
+        overlap = round(self.card.input_shape.overlap * float(views[0].scale.max()))  # in picture pixels
+        return merge_views(found, views, self._groups, overlap)
 
     def _distinct(self, rows: Detections, view: View) -> Detections:
         saturated = self.card.row_limit is not None and len(rows) >= self.card.row_limit

@@ -39,14 +39,17 @@ class View:
         return (boxes.reshape(-1, 2) * self.scale + self.window[:2]).reshape(-1, 4)
 
 
-def views_of(image: np.ndarray, shape: InputShape) -> list[View]:
-    """One view up to 1080p. Beyond it: tiles at full resolution, coarser tiles, and the whole."""
+def views_of(image: np.ndarray, shape: InputShape, finest: float | None = None) -> list[View]:
+    """One view up to 1080p. Beyond it: tiles at full resolution, coarser tiles, and the whole.
+
+    With `finest`, a picture of any size is tiled, and the finest tiles have that zoom.
+    """
     height, width = image.shape[:2]
     fit = min(shape.width / width, shape.height / height)
     views: list[View] = []
     level, source = 0, image
-    if needs_tiles(width, height):
-        while (zoom := float(LEVEL_STEP) ** -level) > 1.25 * fit:
+    if finest or needs_tiles(width, height):
+        while (zoom := (finest or 1) * float(LEVEL_STEP) ** -level) > 1.25 * fit:
             source = resized(source, math.ceil(width * zoom), math.ceil(height * zoom))
             views += _tiles(source, (width, height), shape, level)
             level += 1

@@ -1,0 +1,247 @@
+"""The daemon's watch for a drone: it logs each flight as it goes, and counts it on a thread of its own."""
+
+import logging
+import shutil
+import tempfile
+import time
+from collections import deque
+from collections.abc import Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from edge.capture.address import is_live
+from edge.capture.autopilot import Autopilot
+from edge.capture.boundary import read_boundary
+from edge.capture.replay import is_replay
+from edge.capture.sources import is_video
+from edge.capture.subtitles import Subtitles
+from edge.capture.telemetry_link import TelemetryLink
+from edge.errors import UserError
+from edge.flight import Flight, still_pose, subtitles_for, tile_zoom, told_pose
+from edge.herd.survey.outcome import MIN_HEIGHT_M, Outcome, conclude, failed_fields
+from edge.herd.survey.pacing import Pacer
+from edge.herd.survey.settings import SurveySettings
+from edge.herd.survey.verdict import Verdict
+from edge.herd.tally import Livestock
+from edge.herd.watch import Event, Sight
+from edge.pose import Pose
+from edge.report.messages import date, envelope
+from edge.report.survey_files import write_survey
+from edge.report.survey_log import FlightLog
+
+log = logging.getLogger(__name__)
+
+INTERIM_S, INTERIM_GROWTH = 10, 0.25  # growing steps keep the work in proportion to the flight
+LANDED_S = 3  # on the ground
+LOST_S = 120  # without a usable frame
+KEPT_FLIGHTS = 20
+_LOG = "flight.log"
+
+
+@contextmanager
+def open_drone_watch(
+    settings: SurveySettings,
+    source: str,
+    livestock: Livestock,
+    memory: dict[str, Any] | None,
+    folder: Path | None,
+) -> Iterator["DroneWatch"]:
+    """`folder` keeps each flight's log and report. Without one, nothing is stored."""
+    with ExitStack() as stack:
+        link, subtitles, notes = None, None, list[str]()
+        live = is_live(source) or Path(source).is_fifo()
+        if is_live(source) and settings.telemetry:
+            fixed_pitch_deg = (settings.pitch_deg or -90) if settings.mount == "fixed" else None
+            link = TelemetryLink(settings.telemetry, Autopilot(fixed_pitch_deg))
+            link.start()
+            stack.callback(link.close)
+        elif not is_live(source) and (is_video(Path(source)) or is_replay(source)):
+            if settings.telemetry and not settings.telemetry.lower().endswith(".srt"):
+                raise UserError(
+                    f"{source}: a recording has no live `telemetry`; name its SRT file, or nothing"
+                )
+            subtitles, notes = subtitles_for(Path(source), settings)
+        scratch = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="survey-")))
+        counter = ThreadPoolExecutor(1, "survey")
+        stack.callback(counter.shutdown, cancel_futures=True)
+        flights = _Flights(folder, scratch, live, (memory or {}).get("reported", []))
+        yield DroneWatch(settings, livestock, memory or {}, flights, counter, link or subtitles, notes)
+
+
+class _Flights:
+    """Numbered folders, since a drone's clock is often wrong. A log stays until its event has been stored."""
+
+    def __init__(self, folder: Path | None, scratch: Path, live: bool, reported: list[str]):
+        self._folder, self.stored = folder or scratch, folder is not None
+        self._scratch = None if live else scratch  # a recording can be read again
+        self.unfinished: list[Flight] = []
+        for path in sorted(self._folder.glob(f"*/{_LOG}")):
+            try:
+                flight = Flight(FlightLog(path))
+            except UserError as error:
+                log.error("%s", error)
+                continue
+            if flight.log.header["flight"] in reported or not flight.log.views:
+                path.unlink()
+            else:
+                flight.note("Finished from the log on disk, after a restart.")
+                self.unfinished.append(flight)
+
+    def begin(self, livestock: Livestock, started: str | None) -> tuple[Flight, Path]:
+        """With the folder for its report."""
+        earlier = sorted(self._folder.glob("[0-9]" * 6))
+        waiting = [flight.log.path.parent for flight in self.unfinished]
+        for old in set(earlier[: 1 - KEPT_FLIGHTS]).difference(waiting):
+            shutil.rmtree(old, ignore_errors=True)
+        folder = self._folder / f"{int(earlier[-1].name) + 1 if earlier else 1:06}"
+        path = self._scratch / f"{folder.name}.log" if self._scratch else folder / _LOG
+        return Flight.begin(path, livestock, started, durable=self.stored and not self._scratch), folder
+
+
+@dataclass(frozen=True)
+class _Count:
+    flight: Flight
+    folder: Path
+    final: bool
+    result: Future[Outcome]
+
+
+class DroneWatch:
+    def __init__(
+        self,
+        settings: SurveySettings,
+        livestock: Livestock,
+        memory: dict[str, Any],
+        flights: _Flights,
+        counter: ThreadPoolExecutor,
+        telemetry: TelemetryLink | Subtitles | None,
+        notes: list[str],
+    ):
+        self._settings, self._livestock, self._flights, self._counter = settings, livestock, flights, counter
+        self._telemetry, self._notes = telemetry, notes
+        self._boundary = settings.pasture and read_boundary(settings.pasture)
+        self._verdict = Verdict(settings, memory)
+        self._reported = deque(memory.get("reported", []), KEPT_FLIGHTS)
+        self._counts: deque[_Count] = deque()
+        self._flying: tuple[Flight, Path] | None = None
+        self._latest: dict[str, Any] = {}
+        self._fault: str | None = None
+        self._pacer, self._pose = Pacer(), Pose()
+        self._time = self._began = self._seen_at = self._aloft_at = self._interim_due = 0.0
+        for flight in flights.unfinished:
+            self._count(flight, flight.log.path.parent, final=True)
+
+    def zoom(self, width: int, height: int) -> float:
+        """For the next frame's tiles, from the last frame's height."""
+        return tile_zoom(self._pose, (width, height), self._livestock)
+
+    def see(self, sight: Sight) -> list[Event]:
+        self._time, self._fault, size = sight.time, None, (sight.width, sight.height)
+        if sight.source:
+            flight, path = self._in_flight(sight), Path(sight.source)
+            self._pose = still_pose(path, size, self._settings)
+            flight.add(path.name, flight.still_time(path), size, self._pose, sight.found, sight.image)
+        elif (pose := self._pose_aloft(sight.time)) is not None:
+            self._pose = told_pose(pose, size, self._settings)
+            if self._pacer.takes(sight.time, self._pose, size, sight.image):
+                self._in_flight(sight).add("video", sight.time, size, self._pose, sight.found, sight.image)
+        return self._advance()
+
+    def miss(self, time: float, status: str) -> list[Event]:
+        self._time = time
+        self._pose_aloft(time)
+        self._fault = status
+        return self._advance()
+
+    def finish(self) -> list[Event]:
+        self._land()
+        return [event for _ in range(len(self._counts)) for event in self._publish(self._counts.popleft())]
+
+    def state(self) -> dict[str, Any]:
+        latest, flags = self._latest, self._verdict.state()
+        if self._fault:
+            latest, flags = {}, {name: {"state": "unknown", "reason": self._fault} for name in flags}
+        return {key: latest.get(key) for key in ("total", "area_ha", "livestock_units")} | {
+            "status": self._fault or latest.get("status", "waiting"),
+            "counts": latest.get("counts", {}),
+            "flags": flags,
+            "flying": self._flying is not None,
+        }
+
+    def memory(self) -> dict[str, Any]:
+        return self._verdict.memory() | {"reported": list(self._reported)}
+
+    def _pose_aloft(self, moment: float) -> Pose | None:
+        """None on the ground, and while an autopilot is silent."""
+        if not isinstance(link := self._telemetry, TelemetryLink):
+            self._aloft_at = moment
+            return (link and link.pose_at(moment)) or Pose()
+        if (pose := link.pose_at(moment - self._settings.camera_delay_s)) is None:
+            self._fault, self._aloft_at = "no_telemetry", moment
+            return None
+        # Down a slope, a drone may fly lower than it took off. The user then gives its height.
+        by_motors = self._settings.height_m and link.armed is not None
+        if not (link.armed if by_motors else (pose.height_m or 0) >= MIN_HEIGHT_M):
+            return None
+        self._aloft_at = moment
+        return pose
+
+    def _in_flight(self, sight: Sight) -> Flight:
+        if not self._flying:
+            self._flying = self._flights.begin(
+                self._livestock, date(time.time()) if sight.local_time else None
+            )
+            self._flying[0].notes += self._notes
+            self._began, self._interim_due, self._latest = sight.time, sight.time + INTERIM_S, {}
+        self._seen_at = self._aloft_at = sight.time
+        return self._flying[0]
+
+    def _advance(self) -> list[Event]:
+        if self._flying:
+            lost = self._fault and self._time - self._seen_at > LOST_S
+            if lost or self._time - self._aloft_at > LANDED_S or self._flying[0].full:
+                self._land()
+            elif self._time >= self._interim_due and not self._counts:
+                self._interim_due = self._time + max(INTERIM_S, INTERIM_GROWTH * (self._time - self._began))
+                self._count(*self._flying, final=False)
+        return self._publish(self._counts.popleft()) if self._counts and self._counts[0].result.done() else []
+
+    def _land(self) -> None:
+        if self._flying:
+            self._count(*self._flying, final=True)
+            self._flying = None
+
+    def _count(self, flight: Flight, folder: Path, final: bool) -> None:
+        arguments = list(flight.log.views), flight.livestock, self._settings, self._boundary
+        self._counts.append(_Count(flight, folder, final, self._counter.submit(conclude, *arguments)))
+
+    def _publish(self, count: _Count) -> list[Event]:
+        flight, outcome = count.flight, None
+        try:
+            fields = (outcome := count.result.result()).fields
+        except Exception as error:  # a flight that cannot be counted must not hold up the next
+            if count.final:
+                log.error(
+                    "a flight could not be counted: %s", error, exc_info=not isinstance(error, UserError)
+                )
+            fields = failed_fields(str(error), flight.log.views, self._settings)
+        alerts = self._verdict.judge(self._time, fields) if count.final else []
+        self._latest = fields = flight.fields(fields, self._verdict.state(), count.final)
+        if count.final:
+            self._reported.append(fields["flight"])
+            if outcome and self._flights.stored:
+                self._write_report(count, outcome, fields)
+        return [Event("survey", self._time, fields), *alerts]
+
+    def _write_report(self, count: _Count, outcome: Outcome, fields: dict[str, Any]) -> None:
+        payload = envelope(time.time()) | {"id": fields["flight"], "type": "survey"} | fields
+        title = f"flight {int(count.folder.name)}"
+        try:
+            write_survey(count.folder, title, outcome, payload, count.flight.livestock, count.flight.log)
+        except OSError as error:
+            log.error(
+                "%s: %s; free some space. The count is published without its report.", count.folder, error
+            )

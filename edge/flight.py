@@ -1,0 +1,126 @@
+"""Gathers one flight. `edge-herd survey` and the daemon's drone watch both work through this."""
+
+import logging
+import math
+import uuid
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from edge.capture.geotags import read_geotag
+from edge.capture.photos import time_taken
+from edge.capture.subtitles import Subtitles, subtitles_beside
+from edge.detections import Detections
+from edge.errors import UserError
+from edge.herd.survey.pacing import zoom_for
+from edge.herd.survey.settings import SurveySettings
+from edge.herd.survey.texture import NO_TEXTURE, find_texture
+from edge.herd.survey.view import View, body_length_m
+from edge.herd.tally import Livestock
+from edge.pose import Pose, pixels_per_focal_mm
+from edge.report.survey_log import FlightLog
+
+log = logging.getLogger(__name__)
+
+MAX_VIEWS = 15_000  # about 400 MB
+UNTIMED_STEP_S = 2.0
+
+
+class Flight:
+    def __init__(self, flight_log: FlightLog, durable: bool = False):
+        """The log's header names the classes, since the model may have changed since it was written."""
+        self.log, self._durable = flight_log, durable
+        names = flight_log.header["classes"]
+        self.livestock = Livestock(str(flight_log.path), names, flight_log.header["aliases"])
+        self.notes: list[str] = []
+
+    @classmethod
+    def begin(cls, path: Path, livestock: Livestock, started: str | None, durable: bool = False) -> "Flight":
+        aliases = {
+            name: f"{'young ' * meaning.juvenile}{meaning.species or 'other'}"
+            for name, meaning in zip(livestock.classes, livestock.meanings, strict=True)
+        }
+        header = {
+            "flight": uuid.uuid4().hex,
+            "started": started,
+            "classes": list(livestock.classes),
+            "aliases": aliases,
+        }
+        return cls(FlightLog.create(path, header), durable)
+
+    @property
+    def full(self) -> bool:
+        return len(self.log.views) >= MAX_VIEWS
+
+    def add(
+        self,
+        name: str,
+        time: float,
+        size: tuple[int, int],
+        pose: Pose,
+        found: Detections,
+        image: np.ndarray | None,
+    ) -> None:
+        texture = NO_TEXTURE if image is None else find_texture(image, found.boxes)
+        view = View(name, time, *size, pose, found[self.livestock.counted[found.classes]], texture)
+        try:
+            self.log.append(view, image, self._durable)
+        except OSError as error:  # the count needs no disk
+            if self.note("The disk refused part of the flight, so some crops are missing."):
+                log.error(
+                    "%s: %s; free some space, or a power cut will lose this flight", self.log.path, error
+                )
+
+    def still_time(self, path: Path) -> float:
+        if (time := time_taken(path)) is not None:
+            return time
+        self.note(
+            f"Some pictures have no time, and are taken to be {UNTIMED_STEP_S:g} s apart in name order."
+        )
+        return self.log.views[-1].time + UNTIMED_STEP_S if self.log.views else 0
+
+    def note(self, text: str) -> bool:
+        """Whether it is news."""
+        if news := text not in self.notes:
+            self.notes.append(text)
+        return news
+
+    def fields(self, outcome: dict[str, Any], flags: dict[str, Any], final: bool) -> dict[str, Any]:
+        """Of its `survey` event."""
+        header = self.log.header
+        more = {"started": header["started"], "flags": flags, "notes": outcome["notes"] + self.notes}
+        return {"flight": header["flight"], "final": final} | outcome | more
+
+
+def told_pose(pose: Pose, size: tuple[int, int], settings: SurveySettings) -> Pose:
+    """What the user has said overrides the telemetry."""
+    focal_mm = settings.focal_length_mm
+    if settings.fov_deg:
+        focal_mm = size[0] / 2 / math.tan(math.radians(settings.fov_deg / 2)) / pixels_per_focal_mm(*size)
+    given: dict[str, Any] = {"height_m": settings.height_m, "focal_mm": focal_mm, "yaw_deg": settings.yaw_deg}
+    if settings.mount == "gimbal" or pose.pitch_deg is None:
+        given["pitch_deg"] = settings.pitch_deg
+    if settings.yaw_deg is not None:
+        given |= {"airframe_yaw": False, "roll_deg": 0}
+    return replace(pose, **{key: value for key, value in given.items() if value is not None})
+
+
+def tile_zoom(pose: Pose, size: tuple[int, int], livestock: Livestock) -> float:
+    return zoom_for(pose, size, min(body_length_m(each) for each in livestock.meanings if each.species))
+
+
+def subtitles_for(video: Path, settings: SurveySettings) -> tuple[Subtitles | None, list[str]]:
+    """With a note if the file beside the video is of no use. One that the user has named must be."""
+    if settings.telemetry:
+        return Subtitles(Path(settings.telemetry), settings.gps_order), []
+    try:
+        path = subtitles_beside(video)
+        return path and Subtitles(path, settings.gps_order), []
+    except UserError as error:
+        return None, [f"{error}."]
+
+
+def still_pose(path: Path, size: tuple[int, int], settings: SurveySettings) -> Pose:
+    return told_pose(read_geotag(path), size, settings)

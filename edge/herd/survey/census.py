@@ -1,0 +1,146 @@
+"""Each animal of a flight once, and how far off their number may be."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import sparse
+from scipy.sparse.csgraph import connected_components
+
+from edge.herd.survey.linking import Ends, Motion, Tracklets, link
+from edge.herd.survey.placing import Placement, place, revisits
+from edge.herd.survey.tracklets import Sightings, follow, median_place
+from edge.herd.survey.view import View, body_length_m
+from edge.species import Meaning
+
+GRAZING_LIMIT_M_S = 0.25  # above it the herd walks, and may outrun the passes
+_MODEL_DOUBT = 2  # real animals do not stray quite as the links assume
+_DUPLICATE_SHARE = 0.5  # of the animals that come from nowhere
+_MIN_SHARE = 0.25  # of the sightings that a real animal would have had
+
+
+@dataclass(frozen=True)
+class Animals:
+    """One row for each, from its clearest sighting."""
+
+    places: np.ndarray
+    classes: np.ndarray
+    scores: np.ndarray
+    sightings: np.ndarray  # how many
+    views: np.ndarray  # indices into the placement's views
+    rows: np.ndarray  # in that view's detections
+
+    def __len__(self) -> int:
+        return len(self.places)
+
+
+@dataclass(frozen=True)
+class Census:
+    placement: Placement
+    animals: Animals
+    outvoted: Animals  # seen too seldom to be believed
+    interval: tuple[int, int]  # 95%
+    pieces: int  # groups of animals whose views could not be aligned with each other
+    notes: list[str]
+
+
+def take_census(views: Sequence[View], meanings: Sequence[Meaning], gps_error_m: float) -> Census:
+    """`views` are in the order of time, and `meanings` are by class."""
+    lengths_m = np.array([body_length_m(meaning) for meaning in meanings])
+    classes = np.concatenate([view.found.classes for view in views])
+    body_m = float(np.median(lengths_m[classes])) if len(classes) else 2.0
+    placement = place(views, lengths_m, body_m, gps_error_m)
+    seen = follow(placement.views, body_m)
+    if not len(seen.places):
+        nobody = _clearest(seen, seen.tracklets, np.zeros(0, bool))
+        return Census(placement, nobody, nobody, (0, 0), 0, placement.notes)
+
+    hits, missed = np.bincount(seen.tracklets), np.bincount(seen.tracklets, seen.missed)
+    first, last = _extremes(seen.tracklets, np.arange(len(seen.places)))
+    starts, ends = (Ends(seen.views[rows], seen.times[rows], seen.places[rows]) for rows in (first, last))
+    # Between a tracklet's ends the animal was surely there. Ten imagined looks steady a short flight.
+    miss_rate = (missed.sum() + 1) / (missed.sum() + np.maximum(hits - 2, 0).sum() + 10)
+    species = np.unique([meaning.species or "" for meaning in meanings], return_inverse=True)[1]
+    crowding = np.bincount(seen.tracklets, seen.crowding) / hits
+    tracklets = Tracklets(starts, ends, hits, crowding, species[_votes(seen, seen.tracklets)])
+    links = link(placement.views, tracklets, _motion_within_passes(seen, body_m), miss_rate)
+    graph = sparse.coo_array((np.ones(len(links.later)), (links.earlier, links.later)), (len(hits),) * 2)
+    owners = connected_components(graph, directed=False)[1]
+
+    first, last = _extremes(owners, starts.views)
+    hits = np.bincount(owners, hits)
+    chances = hits + np.bincount(owners, missed) + links.looks_before[first] + links.looks_after[last]
+    real = np.where(hits > 1, 1, links.real[first])
+    real[(hits > 1) & (hits < _MIN_SHARE * (1 - miss_rate) * chances)] = 0.3
+    counted, owners = real > 0.5, owners[seen.tracklets]
+
+    unseen = miss_rate ** chances[counted]
+    expected = real.sum() + (never_seen := (unseen / (1 - unseen)).sum())
+    variance = _MODEL_DOUBT * links.variance + (real * (1 - real)).sum() + never_seen
+    total, notes = int(counted.sum()), list(placement.notes)
+    margin = 2 * math.sqrt(variance + (_DUPLICATE_SHARE * links.unexplained) ** 2)
+    speed = math.hypot(abs(links.motion.drift), links.motion.speed)
+    walking = _passes_overlap(placement) and (
+        speed > GRAZING_LIMIT_M_S or links.unexplained > 3 + 0.04 * total
+    )
+    if walking:
+        margin = max(margin, 3 * links.unexplained, min(speed, 1) * 0.6 * total)
+        notes.append(
+            "The passes disagree about where the animals were: they walked, or were often missed. "
+            "Some may be counted twice or never. Fly while they graze or rest."
+        )
+    low, high = round(min(total, expected) - margin), round(max(total, expected) + margin)
+    if len(by_piece := _count_by_piece(placement.pieces[seen.views], owners, counted)) > 1:
+        low, high = min(low, by_piece.max()), max(high, by_piece.sum())
+    animals, outvoted = _clearest(seen, owners, counted), _clearest(seen, owners, ~counted)
+    return Census(placement, animals, outvoted, (int(max(low, 0)), int(high)), len(by_piece), notes)
+
+
+def _passes_overlap(placement: Placement) -> bool:
+    return next(revisits(placement.views), None) is not None
+
+
+def _extremes(groups: np.ndarray, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """For each group, the row with its lowest value and the row with its highest."""
+    order, sizes = np.lexsort((values, groups)), np.bincount(groups)
+    return order[sizes.cumsum() - sizes], order[sizes.cumsum() - 1]
+
+
+def _motion_within_passes(seen: Sightings, body_m: float) -> Motion:
+    whole = np.flatnonzero(seen.whole)
+    groups = np.unique(seen.tracklets[whole], return_inverse=True)[1]
+    first, last = (whole[rows] for rows in _extremes(groups, whole))
+    seconds = seen.times[last] - seen.times[first]
+    telling = seconds >= max(1, seconds.max(initial=0) / 10, np.median(seconds) if len(seconds) else 0)
+    velocities = (seen.places[last] - seen.places[first])[telling] / seconds[telling]
+    if len(velocities) < 3:
+        return Motion(0j, 0.1, body_m)
+    drift = median_place(velocities)
+    speed = max(float(np.median(np.abs(velocities - drift))) / 1.2, 0.02)
+    return Motion(drift if abs(drift) > 3 * speed / math.sqrt(len(velocities)) else 0j, speed, body_m)
+
+
+def _votes(seen: Sightings, owners: np.ndarray) -> np.ndarray:
+    """Each owner's class."""
+    votes = np.zeros((owners.max(initial=-1) + 1, seen.classes.max(initial=0) + 1))
+    np.add.at(votes, (owners, seen.classes), (seen.scores + 0.01) * np.where(seen.whole, 1, 0.2))
+    return votes.argmax(1)
+
+
+def _clearest(seen: Sightings, owners: np.ndarray, wanted: np.ndarray) -> Animals:
+    classes = _votes(seen, owners)
+    best = _extremes(owners, seen.scores + 2 * seen.whole + (seen.classes == classes[owners]))[1][wanted]
+    return Animals(
+        seen.places[best],
+        classes[wanted],
+        seen.scores[best],
+        np.bincount(owners)[wanted],
+        seen.views[best],
+        seen.rows[best],
+    )
+
+
+def _count_by_piece(pieces: np.ndarray, owners: np.ndarray, counted: np.ndarray) -> np.ndarray:
+    pairs = np.unique(np.stack((pieces, owners))[:, counted[owners]], axis=1)
+    return np.unique(pairs[0], return_counts=True)[1]
