@@ -49,17 +49,23 @@ def _install(options: argparse.Namespace) -> None:
 
 def _reset(options: argparse.Namespace) -> None:
     from edge.device.service import site_config
+    from edge.report.store_file import STORE_FILE
     from edge.report.totals import request_reset
-    from edge.state import state_folder
+    from edge.state import in_use, state_folder
 
     config = site_config(options.config)
     if options.camera is not None and options.camera not in config.cameras:
         raise UserError(
             f"--camera: no camera `{options.camera}`; there are: {', '.join(config.cameras) or 'none'}"
         )
-    done = request_reset(state_folder(config.state_dir), options.camera)
-    whose = f"Gate totals{f' of {options.camera}' if options.camera else ''}"
-    print(f"{whose} are zero." if done else f"{whose} are zero from the daemon's next message.")
+    folder, whose = state_folder(config.state_dir), f" of {options.camera}" if options.camera else ""
+    if in_use(folder) or (folder / STORE_FILE).exists():
+        done = request_reset(folder, options.camera)
+        print(f"Gate totals{whose} are zero{'' if done else ' from the next message on'}.")
+    elif config.state_dir:
+        print(f"{folder} holds no totals yet.")
+    else:  # the daemon may well run as another user, with another default
+        raise UserError(f"{folder}: holds no totals; give the daemon's configuration, and run as its user")
 
 
 def _schemas(options: argparse.Namespace) -> None:

@@ -71,11 +71,13 @@ class CameraReport:
         if not (events or final or time >= self._state_due or state != self._state):
             return
         self._state, self._state_due = state, time + STATE_EVERY_S
-        pictured = [
-            (event, None if image is None or event.marked is None else snapshot(image, event.marked))
-            for event in events
-        ]
+        pictured = [(event, _snapshot_of(event, image)) for event in events]
         kept = None
         if memory and remember:
             kept = {key: messages.as_json(part, strict=False) for key, part in memory().items()}
         self._submit(Entry(self._name, self._origin, time, state, pictured, kept))
+
+
+def _snapshot_of(event: Event, image: np.ndarray | None) -> bytes | None:
+    picture = image if event.picture is None else event.picture
+    return None if picture is None or event.marked is None else snapshot(picture, event.marked)

@@ -44,7 +44,7 @@ class Reporter:
         self._outlines: Mapping[str, Outline] = {}
         self._reset_hour: int | None = None
         self._totals: dict[str, Totals] = defaultdict(lambda: Totals({}))
-        self._last_entries: dict[str, Entry] = {}
+        self._last_states: dict[str, Entry] = {}
         self._retained: dict[str, str] = {}
         self._announced: str | None = None  # to store once the broker has had it
         self._system: dict[str, Any] = {}
@@ -201,7 +201,7 @@ class Reporter:
             if gates:
                 state["gates_since"] = totals.since and messages.date(totals.since)
             outgoing.append((self._topic(f"{entry.camera}/state"), messages.as_json(state)))
-            self._last_entries[entry.camera] = entry
+            self._last_states[entry.camera] = replace(entry, events=[], memory=None)
         letters = [each for each in outgoing if isinstance(each, Letter)] if self._link else []
         if letters:
             values["clock"] = json.dumps({"latest": self._clock.latest})
@@ -231,8 +231,7 @@ class Reporter:
                 for name in names:
                     self._totals[name].reset(now if trusted else None)
                 self._store.commit({f"totals/{n}": json.dumps(self._totals[n].stored()) for n in names})
-                last = [entry for name, entry in self._last_entries.items() if name in names]
-                self._record([replace(entry, events=[], memory=None) for entry in last])
+                self._record([entry for name, entry in self._last_states.items() if name in names])
                 request.unlink()
                 log.info("gate totals were reset for %s", camera or "all cameras")
 

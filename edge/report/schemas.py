@@ -103,10 +103,11 @@ class WalkEvent(Event):
     duration_s: float
     lameness: Share | None = Field(description="Null when the walk cannot be judged")
     reason: str | None = Field(description="Why it cannot be judged")
-    head_drop: float | None
-    head_bob: float | None
-    speed: float | None
-    stride: float | None
+    head_drop: float | None = Field(description="In body heights")
+    head_bob: float | None = Field(description="In body heights")
+    speed: float | None = Field(description="In body lengths a second")
+    stride: float | None = Field(description="In body lengths")
+    leg_span: float | None = Field(description="From hind to fore legs, in body lengths")
 
 
 class SurveyEvent(Event):

@@ -17,7 +17,6 @@ from edge.errors import UserError
 from edge.report import store_file
 from edge.report.store_file import FAILURES, PAGE_BYTES, STORE_FILE
 from edge.state import check_access, claim
-from edge.state import state_folder as state_folder
 
 log = logging.getLogger(__name__)
 Result = TypeVar("Result")

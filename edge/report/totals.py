@@ -6,9 +6,7 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-from edge.errors import UserError
 from edge.report.clock import local
-from edge.report.store_file import STORE_FILE
 from edge.state import in_use
 
 DAY_S = 86400
@@ -56,8 +54,6 @@ def reset_request(folder: Path, camera: str | None) -> Path:
 def request_reset(folder: Path, camera: str | None) -> bool:
     """Gives whether a running daemon has done it. Otherwise the next one will, before it publishes."""
     running = in_use(folder)
-    if not running and not (folder / STORE_FILE).exists():
-        raise UserError(f"{folder}: holds no totals; give the configuration that the daemon runs with")
     (request := reset_request(folder, camera)).touch()
     deadline = time.monotonic() + RESET_WAIT_S
     while running and request.exists() and time.monotonic() < deadline:

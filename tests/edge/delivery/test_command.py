@@ -16,6 +16,7 @@ from tests.edge.delivery.barn import WALK_IN, Barn, frames_of, walking_in
 from tests.edge.delivery.faults import run_faults
 from tests.edge.delivery.rig import Listener, check_schema
 from tests.edge.rig import eventually
+from tests.helpers import recorded_line, write_recording
 
 
 @pytest.fixture
@@ -98,6 +99,21 @@ def test_under_systemd_with_tls_and_a_password_from_a_credential(secure, tmp_pat
 
 def test_a_short_fault_run(start_broker, tmp_path):
     assert run_faults(tmp_path, 11, seed=0)["crossings"] > 20
+
+
+def test_flags_and_walks_meet_their_schemas(cli, tmp_path):
+    cow = [[[x, 300, x + 200, 420]] for x in range(0, 1080, 12)]
+    write_recording(tmp_path / "yard.jsonl", [cow[0]] * 300)
+    with write_recording(tmp_path / "race.jsonl", cow).open("a") as race:
+        race.write(recorded_line(9, [0, 0, 30, 30], "head"))
+    (config := tmp_path / "site.toml").write_text(
+        'cameras.race = { source = "race.jsonl", view = "passage" }\n'
+        'cameras.yard = { source = "yard.jsonl", expected = 9, flags.missing.duration_s = 10 }'
+    )
+    lines = cli("edge-herd", "run", config).lines
+    for topic in BY_TOPIC:
+        check_schema(topic, [line["payload"] for line in lines if line["topic"].endswith(topic)])
+    assert {line["payload"]["type"] for line in lines if line["topic"].endswith("event")} == {"flag", "walk"}
 
 
 def test_the_published_schemas_are_current(cli, tmp_path):

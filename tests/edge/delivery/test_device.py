@@ -216,6 +216,13 @@ def test_doctor_finds_a_broker_that_throws_our_messages_away(doctor, start_broke
     assert "let this user read and write" in doctor(port, 'cameras.barn.source = "day.jsonl"', 1)["broker"]
 
 
+def test_with_no_configuration_given_the_services_own_is_meant(cli, tmp_path, monkeypatch):
+    monkeypatch.setattr("edge.device.service.CONFIG", tmp_path / "config.toml")
+    monkeypatch.setattr("edge.device.service.STATE", tmp_path / "state")
+    shutil.copy(TEMPLATES / "config.toml", tmp_path)
+    assert cli("edge-herd", "reset", "--camera", "barn").out == f"{tmp_path}/state holds no totals yet.\n"
+
+
 @needs_root
 def test_doctor_looks_through_the_eyes_of_the_services_user(tmp_path):
     (secret := tmp_path / "password").write_text("hunter2")

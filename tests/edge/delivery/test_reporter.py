@@ -152,7 +152,7 @@ def test_what_vouches_for_a_clock(tmp_path, monkeypatch, now, synchronised, hard
 def test_reset_works_on_one_camera_or_all_whether_or_not_the_daemon_runs(cli, tmp_path, capsys):
     cameras = "".join(f'[cameras.{name}]\nsource = "a.mp4"\n' for name in "ab")
     (config := tmp_path / "site.toml").write_text(f'state_dir = "state"\n{cameras}')
-    assert "holds no totals" in cli("edge-herd", "reset", config, code=1).err
+    assert "no totals yet" in cli("edge-herd", "reset", config).out
     assert "there are: a, b" in cli("edge-herd", "reset", config, "--camera", "c", code=1).err
 
     def totals(meanwhile=None):
@@ -169,6 +169,18 @@ def test_reset_works_on_one_camera_or_all_whether_or_not_the_daemon_runs(cli, tm
     assert totals() == [2, 1]
     assert "next message" in cli("edge-herd", "reset", config).out
     assert totals() == [1, 1]
+
+
+def test_reset_does_not_pretend_when_it_looks_in_the_wrong_place(cli, tmp_path, monkeypatch):
+    monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path))
+    (config := tmp_path / "site.toml").touch()
+    assert "run as its user" in cli("edge-herd", "reset", config, code=1).err
+
+
+def test_an_event_may_bring_its_own_picture(replay):
+    boxes, picture = np.array([[5, 5, 9, 9]]), np.zeros((40, 60, 3), np.uint8)
+    events = [Event("flag", 0, marked=boxes), Event("flag", 0, marked=boxes, picture=picture)]
+    assert replay([(0, events)], "snapshot") == [f"<JPEG, {len(snapshot(picture, boxes))} bytes>"]
 
 
 def test_a_reporter_that_fails_blocks_no_camera_and_says_so(monkeypatch):
