@@ -108,6 +108,7 @@ class WalkEvent(Event):
     speed: float | None = Field(description="In body lengths a second")
     stride: float | None = Field(description="In body lengths")
     leg_span: float | None = Field(description="From hind to fore legs, in body lengths")
+    back_height: float | None = Field(description="Above the tops of the legs, in body heights")
 
 
 class SurveyEvent(Event):
