@@ -27,7 +27,7 @@ SURPRISE_SPEED, SURPRISE_S = 1.1, 0.4  # a sudden start, stop or turn
 NEWCOMER_SPEED, NEWCOMER_S = 1.8, 0.25
 NEIGHBOURHOOD = 2.5
 STILL_RADIUS = 0.3
-MAX_REACH = 1.6
+MAX_REACH = 1.6  # further off than this, it is another animal
 
 MATCH_GAIN = 6.0
 SURPRISE_COST = 2.5
@@ -35,13 +35,13 @@ MISS_COST, YOUTH_COST = 0.4, 1.2
 SWING_COST, SWING_COST_EACH = 6.0, 2.0  # dear, because a queue moved on by one animal looks much the same
 
 SWING_ACCELERATION = 60.0  # the most that a moving camera adds
-SWING_MAX_STEP_S = 0.3  # over a longer step, one group is too easily taken for another
+SLOW_STEP_S = 0.28  # over a longer step, one group is too easily taken for another
 
 _COVARIANCE = "position_var", "covariance", "velocity_var"
 _COLUMNS = [
     *((name, int) for name in ("id", "sightings", "misses")),
-    *((name, complex) for name in ("position", "velocity", "size", "origin", "resting_place")),
-    *((name, float) for name in (*_COVARIANCE, "age_s", "unseen_s", "still_s", "presence")),
+    *((name, complex) for name in ("position", "velocity", "size", "origin", "last_seen", "resting_place")),
+    *((name, float) for name in (*_COVARIANCE, "age_s", "unseen_s", "still_s", "presence", "jolt")),
 ]
 
 
@@ -74,9 +74,11 @@ class Tracker:
         seen = _Seen(as_points(centres(boxes)), as_points(np.maximum(sizes(boxes), 1)), step)
         self._expire(step)
         self._predict(step)
-        match = self._match(seen)
-        if step <= SWING_MAX_STEP_S:
-            match = self._follow_sway(self._follow_swing(match, seen), seen)
+        if step <= SLOW_STEP_S:
+            match = self._follow_sway(self._follow_swing(self._match(seen), seen), seen)
+        else:
+            self._halt(seen)
+            match = self._match(seen)
         self._correct(match, seen)
         rows = np.full(len(found), -1)
         rows[match.columns] = match.rows
@@ -119,6 +121,15 @@ class Tracker:
         table["age_s"] += step
         table["unseen_s"] += step
         table["misses"] += 1
+
+    def _halt(self, seen: _Seen) -> None:
+        """In a slow camera, an animal just where a track last was says more than any forecast."""
+        table = self._table
+        rows, _ = near_pairs(table["last_seen"], 2.5 * JITTER * _lengths(table["size"]), seen.points)
+        rows = rows[table["misses"][rows] <= 2]  # any later, it may be the next in a queue
+        table["position"][rows], table["position_var"][rows] = table["last_seen"][rows], JITTER**2
+        table["velocity"][rows] = table["covariance"][rows] = 0
+        table["velocity_var"][rows] = RESTING_DRIFT**2
 
     def _match(self, seen: _Seen, shift: complex = 0) -> _Match:
         """Each animal either keeps to its path, or at a cost does something surprising."""
@@ -193,6 +204,7 @@ class Tracker:
         trust = shown / (table["position_var"] + JITTER**2)
         position_gain, velocity_gain = table["position_var"] * trust, table["covariance"] * trust
         error = points - table["position"]
+        table["jolt"][shown] = (surprised * abs(error) / _lengths(table["size"]))[shown]
         table["position"] += position_gain * error
         table["velocity"] += velocity_gain * error
         table["size"] += 0.8 * position_gain * (new_sizes - table["size"])
@@ -202,6 +214,7 @@ class Tracker:
 
         moved = abs(table["position"] - table["resting_place"]) > STILL_RADIUS * _lengths(table["size"])
         moved &= shown
+        table["last_seen"][shown] = table["position"][shown]
         table["resting_place"][moved] = table["position"][moved]
         table["still_s"] = (table["still_s"] + table["unseen_s"] * shown) * ~moved
         weight = np.maximum(seen.step / (table["age_s"] + seen.step), min(seen.step / PRESENCE_S, 0.2))
@@ -218,7 +231,7 @@ class Tracker:
         _as_bytes(table)[: len(old)] = _as_bytes(old)
         new = table[len(old) :]
         new["id"] = self._next_id + numbers
-        new["position"] = new["origin"] = new["resting_place"] = points
+        new["position"] = new["origin"] = new["last_seen"] = new["resting_place"] = points
         new["size"], new["velocity"] = extents, boldness * self._flow_at(points, _lengths(extents))
         new["position_var"], new["velocity_var"] = JITTER**2, (boldness * NEWCOMER_SPEED) ** 2
         new["sightings"] = new["presence"] = 1
@@ -275,7 +288,8 @@ def _surprise(table: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     speed_var = SURPRISE_SPEED**2 + (0.4 * abs(table["velocity"]) / _lengths(table["size"])) ** 2
     since = table["unseen_s"]
     speed_var *= np.minimum(SURPRISE_S / since, 1) ** 2  # or a long-lost track could claim any animal
-    return SURPRISE_JUMP**2 + speed_var * since**2, speed_var * since, speed_var
+    jump = np.maximum(SURPRISE_JUMP, table["jolt"])  # a box that has just jumped may jump back
+    return jump**2 + speed_var * since**2, speed_var * since, speed_var
 
 
 def _commonest_offset(tracks: np.ndarray, points: np.ndarray, reach: float, length: float) -> complex:
