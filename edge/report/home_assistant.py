@@ -51,16 +51,15 @@ def components(device: str, outlines: Mapping[str, Outline]) -> dict[str, dict[s
         add(path, entity | _DIAGNOSTIC | {"state_topic": topic(device, "system")})
     for camera, outline in outlines.items():
         state = {"state_topic": topic(device, f"{camera}/state")}
-        seeing = {
-            "topic": state["state_topic"],
-            "value_template": _template(
-                "'online' if value_json.status in ('ok', 'saturated') else 'offline'"
-            ),
-        }
-        for path, entity in _readings(outline, state["state_topic"]):
-            add((camera, *path), entity | state | {"name": f"{camera} {entity['name']}"}, seeing)
         add((camera, "status"), _sensor(f"{camera} status", "value_json.status", icon="mdi:cctv") | state)
-        add((camera, "camera"), _problem(f"{camera} camera", "value_json.status != 'ok'") | state)
+        seeing = []
+        if outline.view != "drone":  # which is away between flights, while its last count stands
+            sees = _template("'online' if value_json.status in ('ok', 'saturated') else 'offline'")
+            seeing = [{"topic": state["state_topic"], "value_template": sees}]
+            fault = _problem(f"{camera} camera", "value_json.status not in ('ok', 'starting')")
+            add((camera, "camera"), fault | state)
+        for path, entity in _readings(outline, state["state_topic"]):
+            add((camera, *path), entity | state | {"name": f"{camera} {entity['name']}"}, *seeing)
         if outline.flags:
             picture = {"image_topic": topic(device, f"{camera}/snapshot"), "content_type": "image/jpeg"}
             add((camera, "snapshot"), {"platform": "image", "name": f"{camera} snapshot"} | picture)

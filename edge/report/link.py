@@ -24,7 +24,7 @@ POLL_S = 0.05
 FIRST_RETRY_S, LAST_RETRY_S = 0.25, 10
 FIRST_CONNECTION_WAIT_S = 3
 LAST_DELIVERY_WAIT_S = 5
-FAREWELL_WAIT_S = 3
+LAST_LETTERS_WAIT_S = 2
 LETTERS_IN_FLIGHT = 20
 BYTES_IN_FLIGHT = 64_000  # more would hold up the keep-alive on a slow link
 CHANGES_KEPT = 1000
@@ -48,6 +48,7 @@ class Link:
         self._acknowledged_at = self._waiting_since = -math.inf
         self._closing, self._hurry, self._tried = threading.Event(), threading.Event(), threading.Event()
         self.online = False
+        self._drained = self._said_farewell = False
         self.alert_delivered = threading.Event()
         self._trouble: str | None = None
         self._thread = threading.Thread(target=self._run, name="broker link", daemon=True)
@@ -70,17 +71,24 @@ class Link:
         while (self._store.letters_after(0, 1) or self._changes or not self.online) and not stopping():
             idle_s = time.monotonic() - max(started, self._acknowledged_at)
             if idle_s > LAST_DELIVERY_WAIT_S and not self.online:  # a slow connection is given its time
-                raise UserError(
-                    f"{self._trouble or f'{self._settings.url} does not answer'}. The last counts were "
-                    f"not delivered; {self._store.depth()} events wait in the outbox for the next run"
-                )
+                raise self._undelivered()
             self._hurry.set()
             time.sleep(POLL_S)
+        self._drained = not stopping()
 
     def close(self) -> None:
         self._closing.set()
         self._hurry.set()
-        self._thread.join(2 * FAREWELL_WAIT_S if self.online else POLL_S)
+        self._thread.join(LAST_LETTERS_WAIT_S + LAST_DELIVERY_WAIT_S + 1 if self.online else POLL_S)
+        if self._drained and not self._said_farewell:  # only its acknowledgement vouches for the states
+            raise self._undelivered()
+
+    def _undelivered(self) -> UserError:
+        trouble = self._trouble or f"{self._settings.url} does not answer; check that it runs"
+        return UserError(
+            f"{trouble}. The last counts were not delivered; "
+            f"{self._store.depth()} events wait in the outbox for the next run"
+        )
 
     def _run(self) -> None:
         pause_s = FIRST_RETRY_S
@@ -176,21 +184,21 @@ class Link:
         if self._flying and self._flying[0][2].worth == Worth.SNAPSHOTS:
             self._fruitless += 1
             if self._fruitless >= SNAPSHOT_ATTEMPTS:
-                log.warning(
-                    "%s hangs up on a snapshot, so it is dropped; raise its packet limit", self._settings.url
-                )
+                log.warning("a snapshot never gets through, and is dropped; check the broker's packet limit")
                 self._store.abandon(self._flying[0][1], Worth.SNAPSHOTS)
                 self._fruitless = 0
 
     def _say_farewell(self, client: Client) -> None:
         """A clean disconnect fires no will. The acknowledgement also vouches for all before it."""
-        deadline = time.monotonic() + FAREWELL_WAIT_S
-        while (self._changes or self._store.letters_after(0, 1)) and time.monotonic() < deadline - 1:
+        deadline = time.monotonic() + LAST_LETTERS_WAIT_S
+        while (self._changes or self._store.letters_after(0, 1)) and time.monotonic() < deadline:
             self._send_letters(client)
             self._exchange(client)
         farewell = client.publish(self._availability, "offline", qos=1, retain=True)
+        deadline = time.monotonic() + LAST_DELIVERY_WAIT_S
         while not farewell.rc and time.monotonic() < deadline:
             if farewell.is_published():
+                self._said_farewell = True
                 client.disconnect()
                 return
             self._exchange(client)

@@ -2,6 +2,7 @@
 
 import json
 import logging
+import os
 import queue
 import sys
 import threading
@@ -9,7 +10,7 @@ import time
 import uuid
 from collections import defaultdict
 from collections.abc import Callable, Mapping
-from contextlib import suppress
+from contextlib import closing, suppress
 from dataclasses import replace
 from itertools import groupby
 from pathlib import Path
@@ -74,10 +75,10 @@ class Reporter:
     def __exit__(self, failed: object, *_: object) -> None:
         self._jobs.put(None)
         self._thread.join()
-        if self._link:
-            self._publish_system()  # the outbox is emptier by now
-            self._link.close()
-        self._store.close()
+        with closing(self._store):
+            if self._link:
+                self._publish_system()  # the outbox is emptier by now
+                self._link.close()
         if not failed:
             self.check()
             if not self._link:
@@ -169,12 +170,12 @@ class Reporter:
         if time.monotonic() - self._ticked >= TICK_S:
             self._ticked = time.monotonic()
             self._obey_resets()
-            if self._link and self._link.online and self._announced:
-                self._store.commit({"announced": self._announced})
-                self._announced = None
-            if self._link and self._link.alert_delivered.is_set():
-                self._link.alert_delivered.clear()
-                self._store.commit({})  # at once, or a crash would ring the phone twice
+        if self._link and self._link.online and self._announced:
+            self._store.commit({"announced": self._announced})
+            self._announced = None
+        if self._link and self._link.alert_delivered.is_set():
+            self._link.alert_delivered.clear()
+            self._store.commit({})  # at once, or a crash would ring the phone twice
 
     def _record(self, entries: list[Entry]) -> None:
         """One transaction for them all. No total is published before it is safe."""
@@ -224,8 +225,11 @@ class Reporter:
         return Letter(worth, f"{entry.camera}/event", text.encode(), None if stamp.trusted else seen)
 
     def _obey_resets(self) -> None:
+        if not self._folder or not os.access(self._folder, os.W_OK):  # a request could never be taken away
+            return
         for camera in (None, *self._outlines):
-            if self._folder and (request := reset_request(self._folder, camera)).exists():
+            request = reset_request(self._folder, camera)
+            if os.access(request, os.F_OK):  # unlike `exists`, it does not raise on a failing disk
                 names = [camera] if camera else list(self._totals)
                 now, trusted = self._clock.stamp(time.monotonic())
                 for name in names:
@@ -242,19 +246,16 @@ class Reporter:
         self._obey_resets()
         if not self._mqtt:
             return
-        current = {self._topic(f"{name}/state"): "" for name in outlines}
+        topics = [self._topic(f"{name}/state") for name in outlines]
         components = home_assistant.components(self._device, outlines) if self._mqtt.discovery else {}
         if components:
-            topic = home_assistant.config_topic(self._mqtt.discovery_prefix, self._device)
+            topics.append(home_assistant.config_topic(self._mqtt.discovery_prefix, self._device))
             config = home_assistant.config(self._device, components, before.get("platforms", {}))
-            current[topic] = json.dumps(config)
-            self._retain(topic, current[topic])
-        for topic in before.get("topics", []) - current.keys():
+            self._retain(topics[-1], json.dumps(config))
+        for topic in set(before.get("topics", ())) - set(topics):
             self._retain(topic, "")
         platforms = {key: component["platform"] for key, component in components.items()}
-        self._announced = json.dumps(
-            {"device": self._device, "topics": list(current), "platforms": platforms}
-        )
+        self._announced = json.dumps({"device": self._device, "topics": topics, "platforms": platforms})
 
     def _publish_system(self, fields: dict[str, Any] | None = None) -> None:
         """With no `fields`, only if the store's part has changed."""
@@ -271,8 +272,10 @@ class Reporter:
 
     def _connect(self, mqtt: MqttSettings) -> None:
         # A lasting id makes the broker drop a half-dead connection, whose will would follow our `online`.
-        client = self._store.recall("client") or {"id": f"herd{uuid.uuid4().hex[:19]}"}
-        link = Link(self._device, client["id"], mqtt, self._store, self._clock)
+        # The name is part of it, as a cloned SD card has the same store.
+        client = self._store.recall("client") or {"seed": uuid.uuid4().hex}
+        client_id = f"herd{uuid.uuid5(uuid.UUID(client['seed']), self._device).hex[:19]}"
+        link = Link(self._device, client_id, mqtt, self._store, self._clock)
         self._store.commit({"client": json.dumps(client)})
         if self._link:
             self._link.close()

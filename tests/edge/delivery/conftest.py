@@ -7,7 +7,8 @@ import pytest
 
 from edge.sim.broker import LOOPBACK, free_port
 from tests.conftest import mosquitto_program
-from tests.edge.delivery.rig import Listener, PersistentMosquitto, Wire, certify
+from tests.edge.delivery.listener import Listener
+from tests.edge.delivery.rig import PersistentMosquitto, Wire, certify
 
 
 @pytest.fixture

@@ -7,7 +7,8 @@ from contextlib import closing
 
 from edge.sim.broker import LOOPBACK
 from tests.edge.delivery.barn import Barn, frames_of
-from tests.edge.delivery.rig import Listener, PersistentMosquitto, Wire
+from tests.edge.delivery.listener import Listener
+from tests.edge.delivery.rig import PersistentMosquitto, Wire
 from tests.edge.rig import eventually
 
 FAULTS = ("kill", "kill", "restart broker", "stop broker", "cut", "go deaf")

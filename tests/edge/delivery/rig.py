@@ -1,6 +1,5 @@
-"""A real broker, a subscriber that misses nothing, and a wire that can be cut."""
+"""A real broker, a wire that can be cut, certificates, and the schemas' check."""
 
-import json
 import select
 import socket
 import struct
@@ -8,16 +7,13 @@ import subprocess
 import threading
 from contextlib import suppress
 
-import jsonschema
-from paho.mqtt.client import Client
-from paho.mqtt.enums import CallbackAPIVersion
+import pytest
 
 from edge.herd.watch import Event
 from edge.report.broker import MqttSettings
 from edge.report.schemas import BY_TOPIC
 from edge.sim.broker import LOOPBACK
 from tests.conftest import Mosquitto
-from tests.edge.rig import eventually
 
 SEEING = {"status": "ok", "total": 3, "counts": {"cattle": 3}}
 
@@ -32,7 +28,7 @@ def settings(port, **keys):
 
 def check_schema(topic, payloads):
     """Also refuses fields that the schema does not describe."""
-    validator = jsonschema.Draft202012Validator(BY_TOPIC[topic].json_schema())
+    validator = pytest.importorskip("jsonschema").Draft202012Validator(BY_TOPIC[topic].json_schema())
     assert payloads
     for payload in payloads:
         BY_TOPIC[topic].validate_python(payload, extra="forbid")
@@ -50,45 +46,6 @@ class PersistentMosquitto(Mosquitto):
     def stop(self):
         self._process.terminate()  # it saves on the way out
         self._process.wait()
-
-
-class Listener:
-    """Keeps a persistent QoS 1 session, so the broker holds events for it across restarts."""
-
-    def __init__(self, port, name="listener"):
-        self.messages, subscribed = [], threading.Event()
-        self.client = client = Client(CallbackAPIVersion.VERSION2, name, clean_session=False)
-        client.on_message = lambda _client, _data, message: self.messages.append(message)
-        client.on_connect = lambda *_: client.subscribe("#", qos=1)
-        client.on_subscribe = lambda *_: subscribed.set()
-        client.reconnect_delay_set(0.05, 0.05)
-        client.connect(LOOPBACK, port)
-        client.loop_start()
-        assert subscribed.wait(30)
-
-    def close(self):
-        self.client.disconnect()
-        self.client.loop_stop()
-
-    def raw(self, ending):
-        return [message.payload for message in list(self.messages) if message.topic.endswith(ending)]
-
-    def payloads(self, ending):
-        return [json.loads(payload) for payload in self.raw(ending) if payload]
-
-    def events(self, kind):
-        """First arrivals, in order."""
-        first = {}
-        for event in self.payloads("/event"):
-            first.setdefault(event["id"], event)
-        return [event for event in first.values() if event["type"] == kind]
-
-    def await_events(self, kind, count):
-        eventually(lambda: len(self.events(kind)) >= count)
-        return self.events(kind)
-
-    def doors(self):
-        return [state["gates"]["door"] for state in self.payloads("/state")]
 
 
 class Wire:

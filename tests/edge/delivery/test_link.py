@@ -1,6 +1,7 @@
 """The reporter against real Mosquitto."""
 
 import json
+import shutil
 import time
 from contextlib import closing, contextmanager
 
@@ -14,7 +15,8 @@ from edge.report.broker import MqttSettings, connect, new_client
 from edge.report.outline import Outline
 from edge.report.reporter import Reporter
 from edge.sim.broker import LOOPBACK, free_port
-from tests.edge.delivery.rig import SEEING, Listener, crossing, settings
+from tests.edge.delivery.listener import Listener
+from tests.edge.delivery.rig import SEEING, crossing, settings
 from tests.edge.rig import eventually
 
 BARN = Outline(classes=["cattle"], gates=["door"], zones=["trough"], flags=["immobile"])
@@ -81,6 +83,28 @@ def test_an_absent_broker_keeps_events_for_the_next_run(reporting, broker, liste
     assert "hunter2" not in str(failure.value)
     with reporting(settings(broker.port)):
         assert len(listener.await_events("crossing", 1)) == 1
+
+
+def test_last_states_that_a_dead_connection_swallowed_are_a_failure(reporting, listener, wire, monkeypatch):
+    monkeypatch.setattr("edge.report.link.LAST_DELIVERY_WAIT_S", 0.3)
+    with (
+        pytest.raises(UserError, match="not delivered"),
+        reporting(settings(wire.port)) as (reporter, report),
+    ):
+        eventually(lambda: listener.raw("/availability"))
+        wire.deaf = True
+        report.update(0, SEEING)
+        reporter.drain()
+
+
+def test_devices_cloned_from_one_card_do_not_throw_each_other_off(broker, listener, tmp_path):
+    with Reporter("north", settings(broker.port), tmp_path / "north") as north:
+        shutil.copytree(tmp_path / "north", tmp_path / "south")
+        with Reporter("south", settings(broker.port), tmp_path / "south") as south:
+            south.drain()
+        north.drain()
+    eventually(lambda: listener.raw("north/availability")[-1:] == [b"offline"])
+    assert listener.raw("north/availability") == [b"online", b"offline"]
 
 
 def test_a_fault_inside_the_link_costs_one_connection(reporting, broker, listener, monkeypatch):
