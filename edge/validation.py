@@ -29,6 +29,8 @@ class Section(BaseModel):
 def _topic_level(name: str) -> str:
     if not 0 < len(name) <= 100 or re.search("[/+#]", name) or not name.isprintable():
         raise ValueError("a name becomes part of a topic, so give it 1 to 100 characters and none of / + #")
+    if not name.strip("."):
+        raise ValueError("a name may become a folder's, so give it more than dots")
     return name
 
 

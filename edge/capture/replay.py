@@ -1,9 +1,9 @@
 """Recorded detections: the lines that `edge-herd count --json` prints."""
 
-import codecs
 import json
 import re
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache, partial
 from pathlib import Path
@@ -20,7 +20,7 @@ from edge.validation import first_problem
 
 MAX_LINE_MEGABYTES, MAX_CLASSES = 10, 1000
 _USUAL_CLASSES = ("cattle", "calf", "sheep", "lamb", "yak", "yak_calf", "head", "leg", "other")
-_CLASS = re.compile(rb'"class"\s*:\s*("(?:[^"\\]|\\.){0,200}")')
+_CLASS = re.compile(r'"class"\s*:\s*("[^"\\]*(?:\\.[^"\\]*)*")')
 _CURE = "a recording has one line a frame, as `edge-herd count --json` prints them"
 
 _Pixel = Annotated[float, Field(ge=-1e6, le=1e6)]
@@ -88,29 +88,29 @@ class Replay:
         if line is None:
             raise UserError(f"{self._path}: the file is empty; {_CURE}")
 
-    def _lines(self) -> Iterator[tuple[int, bytes]]:
+    def _lines(self) -> Iterator[tuple[int, str]]:
         limit = MAX_LINE_MEGABYTES * 10**6
-        with self._path.open("rb") as file:
-            for number, text in enumerate(iter(partial(file.readline, limit), b""), 1):
-                if len(text) == limit:
-                    raise UserError(f"{self._path}, line {number}: over {MAX_LINE_MEGABYTES} MB; {_CURE}")
-                if text.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-                    raise UserError(f"{self._path}: is UTF-16 text; save the file as UTF-8")
-                if text := text.removeprefix(codecs.BOM_UTF8).strip():
-                    yield number, text
+        try:
+            with self._path.open(encoding="utf-8-sig") as file:
+                for number, text in enumerate(iter(partial(file.readline, limit), ""), 1):
+                    if len(text) == limit:
+                        raise UserError(f"{self._path}, line {number}: over {MAX_LINE_MEGABYTES} MB; {_CURE}")
+                    if text := text.strip():
+                        yield number, text
+        except UnicodeDecodeError:
+            raise UserError(f"{self._path}: is not UTF-8 text; save the file as UTF-8") from None
 
     def _classes_in_file(self) -> list[str]:
-        spellings: set[bytes] = set()
+        spellings: set[str] = set()
         for _, text in self._lines():
             spellings.update(_CLASS.findall(text))
             if len(spellings) > MAX_CLASSES:
                 raise UserError(f"{self._path}: has over {MAX_CLASSES} classes; {_CURE}")
-        try:
-            return sorted({json.loads(spelling) for spelling in spellings})
-        except ValueError:
-            raise UserError(
-                f"{self._path}: a class's name is not UTF-8 text; save the file as UTF-8"
-            ) from None
+        names = set()
+        for spelling in spellings:
+            with suppress(ValueError):  # reading its line will name the fault
+                names.add(json.loads(spelling))
+        return sorted(names)
 
     def _index_of(self, name: str) -> int:
         if name in self.classes:

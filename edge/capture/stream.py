@@ -33,7 +33,7 @@ def read_stream(source: str, timeout_s: float) -> Generator[Arrival, None, None]
     """Ends when the camera closes the connection. A snapshot address gives one frame."""
     with _opened(source, timeout_s) as container:
         codec, decoded_at = container.streams.video[0].codec_context, time.monotonic()
-        for packet in container.demux(video=0):
+        for packet in _in_time(container.demux(video=0), timeout_s):
             if codec.name == "mjpeg":  # each stands alone, so a dropped one need not be decoded
                 if packet.size:
                     yield Arrival(partial(_from_jpeg, bytes(packet)), None)
@@ -54,6 +54,16 @@ def codec_of(source: str, timeout_s: float) -> str:
         return container.streams.video[0].codec_context.name
 
 
+def _in_time(packets: Iterator[av.Packet], timeout_s: float) -> Iterator[av.Packet]:
+    """When a read times out, FFmpeg first hands over the frame that it was holding, which is old by then."""
+    asked_at = time.monotonic()
+    for packet in packets:
+        if time.monotonic() - asked_at >= timeout_s:
+            raise TimeoutError
+        yield packet
+        asked_at = time.monotonic()
+
+
 @contextmanager
 def _opened(source: str, timeout_s: float) -> Iterator[av.container.InputContainer]:
     try:
@@ -64,13 +74,13 @@ def _opened(source: str, timeout_s: float) -> Iterator[av.container.InputContain
             codec.options = {"max_pixels": str(MAX_SIDE**2)}
             codec.thread_count = 1  # more either delay frames, or leave a lost slice green and unrepaired
             yield container
+    except (av.error.ExitError, TimeoutError):
+        raise UserError(f"{shown(source)}: silent for {timeout_s:g} s; {_CURES[-1][1]}") from None
     except av.FFmpegError as error:  # its own text has the password
-        silent = isinstance(error, av.error.ExitError)
         cure = next(cure for kinds, cure in _CURES if isinstance(error, kinds))
-        if source.startswith(("https", "rtsps")) and isinstance(error, OSError) and not silent:
+        if source.startswith(("https", "rtsps")) and isinstance(error, OSError):
             cure += "; a certificate of its own is trusted once SSL_CERT_FILE names it"
-        fault = f"silent for {timeout_s:g} s" if silent else error.strerror
-        raise UserError(f"{shown(source)}: {fault}; {cure}") from None
+        raise UserError(f"{shown(source)}: {error.strerror}; {cure}") from None
 
 
 def _open(source: str, timeout_s: float) -> av.container.InputContainer:
@@ -85,7 +95,13 @@ def _open(source: str, timeout_s: float) -> av.container.InputContainer:
     options |= {"rtsp_flags": "prefer_tcp", "allowed_media_types": "video", "tls_verify": "1"}
     if authorities := ssl.get_default_verify_paths().cafile:
         options["ca_file"] = authorities
-    return open_with(None, options)
+    asked_at = time.monotonic()
+    try:
+        return open_with(None, options)
+    except av.InvalidDataError:  # which is also its word for an RTSP server that never answers
+        if time.monotonic() - asked_at >= timeout_s:
+            raise TimeoutError from None
+        raise
 
 
 def _from_video(frame: av.VideoFrame) -> np.ndarray:

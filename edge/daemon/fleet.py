@@ -12,11 +12,13 @@ from edge.config import Config
 from edge.daemon.live import LiveWorker
 from edge.daemon.plan import Plan, plan_cameras
 from edge.daemon.recorded import RecordedWorker
-from edge.daemon.worker import STOP_WAIT_S, Worker
+from edge.daemon.worker import Worker
 from edge.detect.backend import Backend
 from edge.report.reporter import Reporter
 
 log = logging.getLogger(__name__)
+
+STOP_WAIT_S, FLIGHT_WAIT_S = 3, 25  # a drone first counts its flight
 
 
 class Fleet:
@@ -70,7 +72,8 @@ class Fleet:
     def stop(self, leaving: Collection[Worker]) -> None:
         for worker in leaving:
             worker.ask_to_stop()
-        deadline = time.monotonic() + STOP_WAIT_S
+        asked_at = time.monotonic()
         for worker in leaving:
+            deadline = asked_at + (FLIGHT_WAIT_S if worker.plan.settings.view == "drone" else STOP_WAIT_S)
             if not worker.ended(max(deadline - time.monotonic(), 0)):
                 log.warning("%s: did not stop in time", worker.plan.name)

@@ -1,5 +1,6 @@
 """Everything a camera needs, loaded and checked before anything that runs is touched."""
 
+import logging
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
@@ -19,9 +20,13 @@ from edge.detect.model import open_model
 from edge.errors import UserError
 from edge.herd.fixed import FixedWatch
 from edge.herd.passage import PassageWatch
+from edge.herd.survey.verdict import Verdict
 from edge.herd.tally import Livestock
 from edge.herd.watch import Watch
 from edge.report.outline import Outline
+from edge.species import Meaning, meaning_of
+
+log = logging.getLogger(__name__)
 
 # A recording of only these saw no livestock. Any other unknown name may be a species that wants mapping.
 _BYSTANDERS = frozenset({"person", "dog", "cat", "bird", "horse", "car", "truck", "tractor", "other"})
@@ -49,7 +54,7 @@ class Plan:
 
     def outline(self) -> Outline:
         if self.settings.view == "drone":
-            return Outline("drone", self.livestock.names, flags=("missing", "overstocked"))
+            return Outline("drone", self.livestock.names, flags=list(Verdict(self.settings, {}).state()))
         state = self._fixed_watch({}).state()
         names = (list(each) for each in (self.settings.gates, state["zones"], state["flags"]))
         return Outline(self.settings.view, self.livestock.names, *names)
@@ -100,5 +105,8 @@ def logged_in(settings: CameraConfig) -> CameraConfig:
 
 
 def _recorded_livestock(path: str, classes: Sequence[str], aliases: Mapping[str, str]) -> Livestock:
-    saw_none = all(aliases.get(name, name).lower() in _BYSTANDERS for name in classes)
-    return Livestock(path, [*classes, *["cattle"] * saw_none], aliases)
+    named = [name for name in classes if aliases.get(name, name).lower() not in _BYSTANDERS]
+    livestock = Livestock(path, classes if named else [*classes, "cattle"], aliases)
+    if unknown := [name for name in named if meaning_of(name, aliases) == Meaning()]:
+        log.warning("%s: not counted: %s; --class NAME=cattle would count one", path, ", ".join(unknown[:8]))
+    return livestock

@@ -20,7 +20,6 @@ log = logging.getLogger(__name__)
 
 STUCK_S = 30
 ENGINE_BUILD_S = 3600
-STOP_WAIT_S = 3
 
 
 class Worker(ABC):

@@ -17,6 +17,7 @@ import pytest
 from paho.mqtt.client import Client
 from paho.mqtt.enums import CallbackAPIVersion
 
+from edge.report.schemas import BY_TOPIC
 from edge.sim.broker import LOOPBACK, free_port
 from tests.conftest import ROOT
 from tests.helpers import boxes_at, paint, write_video
@@ -209,6 +210,9 @@ class Site:
             process.wait()
             print(text := self.log.read_text())
         self.heard.wait_until_offline()
+        for _, topic, payload in self.heard.received:
+            if isinstance(payload, dict):
+                BY_TOPIC[topic.rpartition("/")[2]].validate_python(payload, extra="forbid")
         assert "Traceback" not in text
         assert "hunter2" not in text + str(self.heard.received)
 

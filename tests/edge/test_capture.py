@@ -1,7 +1,6 @@
 """Live sources, against real servers on loopback."""
 
 import ssl
-import subprocess
 import time
 from contextlib import closing, contextmanager
 from itertools import islice
@@ -17,6 +16,7 @@ from edge.capture.settings import CaptureSettings
 from edge.errors import UserError
 from edge.masking import masked
 from edge.sim.broker import LOOPBACK, free_port
+from tests.edge.delivery.rig import certify
 from tests.edge.rig import PASSWORD, HttpCamera, RtspCamera, eventually, herd_of, needs_gstreamer
 from tests.helpers import write_video
 
@@ -93,18 +93,25 @@ def test_http_streams_and_snapshots(path, lengths):
 
 
 def test_https_trusts_only_the_known_authorities(tmp_path, monkeypatch):
-    key, certificate = tmp_path / "key.pem", tmp_path / "certificate.pem"
-    making = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=localhost"
-    names = f"subjectAltName=DNS:localhost,IP:{LOOPBACK}"
-    subprocess.run([*making.split(), "-addext", names, "-keyout", key, "-out", certificate], check=True)
-    (context := ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)).load_cert_chain(certificate, key)
+    certify(tmp_path, "farm")
+    certify(tmp_path, "camera", "farm")
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    context.load_cert_chain(tmp_path / "camera.pem", tmp_path / "camera.key")
     camera = HttpCamera(HERD)
     camera.server.socket = context.wrap_socket(camera.server.socket, server_side=True)
     with camera:
         url = camera.url.replace("http:", "https:")
         assert "SSL_CERT_FILE" in refusal(url)
-        monkeypatch.setenv("SSL_CERT_FILE", str(certificate))
+        monkeypatch.setenv("SSL_CERT_FILE", str(tmp_path / "farm.pem"))
         first(url)
+
+
+def test_the_frame_that_a_silent_stream_was_holding_is_not_given_as_new():
+    with HttpCamera(HERD, rate=50, frames=5, lengths=False) as camera:
+        arrivals = connect(CaptureSettings(source=camera.url, stall_timeout_s=1))
+        assert len(list(islice(arrivals, 4))) == 4  # without lengths, a frame ends only where the next begins
+        with pytest.raises(UserError, match="silent for 1 s"):
+            next(arrivals)
 
 
 def test_the_newest_frame_wins_and_a_damaged_one_is_dropped():

@@ -124,6 +124,11 @@ def test_a_recording_may_use_any_class_names(cli, tmp_path):
     assert "--class" in replayed(cli, tmp_path, [recorded_line(0, THREE, "goat")], code=1).err
 
 
+def test_a_class_that_is_left_out_is_named(cli, tmp_path):
+    outcome = replayed(cli, tmp_path, [recorded_line(None, THREE, name) for name in ("cow", "dog", "goat")])
+    assert "not counted: goat;" in outcome.err
+
+
 def test_a_recording_may_come_down_a_pipe(cli, tmp_path):
     os.mkfifo(pipe := tmp_path / "live.jsonl")
     lines = recorded_line(None, THREE, "Ewe") + recorded_line(None, THREE, "dog")
