@@ -1,5 +1,6 @@
 """What every fixed camera reports, in a barn or along a passage: a steady total, zones and crossings."""
 
+import logging
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,10 @@ from edge.herd.tracks import Tracks
 from edge.herd.watch import Event, Sight
 from edge.herd.zones import Zones
 
+log = logging.getLogger(__name__)
+
+SLOWEST_GATE_STEP_S = 0.4
+
 
 class Counting:
     def __init__(self, settings: WatchSettings, livestock: Livestock):
@@ -22,6 +27,7 @@ class Counting:
         self._tracker = Tracker(len(livestock.classes))
         self._gates = {name: Gate(gate) for name, gate in settings.gates.items()}
         self._time, self._size = -np.inf, (0, 0)
+        self._warned = False
         self.miss(0, "starting")
 
     def see(self, sight: Sight) -> tuple[Tracks, list[Event]]:
@@ -31,18 +37,21 @@ class Counting:
         animals = self._animals(sight)
         tracks = self._tracker.update(animals, sight.time)
         self._time = sight.time
-        points = centres(tracks.boxes)
-        present = (tracks.presence >= 0.5) & (tracks.seen | ((points >= 0) & (points <= size)).all(1))
-        points, classes = points[present], tracks.classes[present]
-        # Tracks bridge misses and leave out false boxes, but must never hide animals that they cannot follow.
-        if self._tracker.time_lapse or not len(points) or len(animals) > 1.25 * len(points) + 2:
-            points, classes = centres(animals.boxes), animals.classes
-        tallies = self._tally(points, classes, sight)
-        self._status = "ok"
-        self._tallies = [
-            each.update(new, sight.time) for each, new in zip(self._steady, tallies, strict=True)
-        ]
+        tallies = zip(self._steady, self._tally(*self._present(tracks, animals), sight), strict=True)
+        self._status, self._tallies = "ok", [steady.update(tally, sight.time) for steady, tally in tallies]
         crossings = {name: gate.update(tracks, sight.time, *size) for name, gate in self._gates.items()}
+        if (
+            self._gates
+            and len(animals)
+            and self._tracker.usual_step > SLOWEST_GATE_STEP_S
+            and not self._warned
+        ):
+            self._warned = True
+            log.warning(
+                "gate %s: frames are %.1f s apart, so its count may be wrong; it needs 5 frames a second",
+                ", ".join(self._gates),
+                self._tracker.usual_step,
+            )
         return tracks, events + self._events(crossings)
 
     def see_still(self, sight: Sight) -> None:
@@ -75,6 +84,15 @@ class Counting:
     def _animals(self, sight: Sight) -> Detections:
         masked = self.zones.ignores(centres(sight.found.boxes), sight.width, sight.height)
         return sight.found[self._livestock.counted[sight.found.classes] & ~masked]
+
+    def _present(self, tracks: Tracks, animals: Detections) -> tuple[np.ndarray, np.ndarray]:
+        """Centres and classes. Tracks bridge misses and drop false boxes, but must not hide animals."""
+        points = centres(tracks.boxes)
+        in_view = tracks.seen | ((points >= 0) & (points <= self._size)).all(1)
+        present = np.flatnonzero((tracks.presence >= 0.5) & in_view)
+        if self._tracker.time_lapse or not len(present) or len(animals) > 1.25 * len(present) + 2:
+            return centres(animals.boxes), animals.classes
+        return points[present], tracks.classes[present]
 
     def _tally(self, points: np.ndarray, classes: np.ndarray, sight: Sight) -> list[Tally]:
         """The whole view's, then each zone's."""

@@ -26,10 +26,10 @@ class PassageWatch:
         self._walks = Walks(livestock)
         self._lameness = Lameness(settings.flags.lameness, (memory or {}).get("lameness", {}))
         self._time, self._size = -np.inf, (1, 1)
-        if not self._walks.knows_heads:
-            log.warning('no walk can be judged without a head class; a passage camera needs model = "parts"')
 
     def see(self, sight: Sight) -> list[Event]:
+        if self._time == -np.inf and not self._walks.knows_heads:
+            log.warning('no walk can be judged without a head class; a passage camera needs model = "parts"')
         tracks, events = self._counting.see(sight)
         step, self._time, self._size = sight.time - self._time, sight.time, (sight.width, sight.height)
         events += self._report(self._walks.see(sight, tracks))

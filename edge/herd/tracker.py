@@ -39,9 +39,14 @@ SLOW_STEP_S = 0.28  # over a longer step, one group is too easily taken for anot
 
 _COVARIANCE = "position_var", "covariance", "velocity_var"
 _COLUMNS = [
-    *((name, int) for name in ("id", "sightings", "misses")),
-    *((name, complex) for name in ("position", "velocity", "size", "origin", "last_seen", "resting_place")),
-    *((name, float) for name in (*_COVARIANCE, "age_s", "unseen_s", "still_s", "presence", "jolt")),
+    ("id", int),
+    ("sightings", int),
+    ("misses", int),  # frames since the last sighting
+    ("jolt", float),  # how far off its path that sighting was, if it was a surprise
+    ("resting_place", complex),
+    ("still_s", float),  # how long it has been seen near there
+    *((name, complex) for name in ("position", "velocity", "size", "origin", "last_seen")),
+    *((name, float) for name in (*_COVARIANCE, "age_s", "unseen_s", "presence")),
 ]
 
 
@@ -62,13 +67,13 @@ class Tracker:
     def __init__(self, classes: int):
         self._table = np.zeros(0, [*_COLUMNS, ("votes", float, (classes,))])
         self._time: float | None = None
-        self._step, self._usual_step = LONGEST_STEP_S, 0.0
+        self._step, self.usual_step = LONGEST_STEP_S, 0.0
         self._next_id = 1
 
     def update(self, found: Detections, time: float) -> Tracks:
         step = max(0 if self._time is None else time - self._time, SHORTEST_STEP_S)
         if self._time is not None:  # one long step is a gap; two are a slow camera
-            self._step, self._usual_step = step, min(step, self._step, LONGEST_STEP_S)
+            self._step, self.usual_step = step, min(step, self._step, LONGEST_STEP_S)
         self._time = time
         boxes = found.boxes.astype(float)
         seen = _Seen(as_points(centres(boxes)), as_points(np.maximum(sizes(boxes), 1)), step)
@@ -91,14 +96,14 @@ class Tracker:
     @property
     def time_lapse(self) -> bool:
         """The frames are so far apart that only animals which stay in place can be followed."""
-        return self._usual_step > TIME_LAPSE_S
+        return self.usual_step > TIME_LAPSE_S
 
     def forget(self) -> None:
         self._table = self._table[:0]
 
     def _expire(self, step: float) -> None:
         table = self._table
-        shortest = max(PATIENCE_S, 4.5 * self._usual_step)
+        shortest = max(PATIENCE_S, 4.5 * self.usual_step)
         patience = np.maximum(np.minimum(table["still_s"], LONGEST_PATIENCE_S), shortest)
         stray = ~_is_confirmed(table) & (table["misses"] > table["sightings"])
         if (expired := stray | (table["unseen_s"] + step > patience)).any():
@@ -126,7 +131,6 @@ class Tracker:
         """In a slow camera, an animal just where a track last was says more than any forecast."""
         table = self._table
         rows, _ = near_pairs(table["last_seen"], 2.5 * JITTER * _lengths(table["size"]), seen.points)
-        rows = rows[table["misses"][rows] <= 2]  # any later, it may be the next in a queue
         table["position"][rows], table["position_var"][rows] = table["last_seen"][rows], JITTER**2
         table["velocity"][rows] = table["covariance"][rows] = 0
         table["velocity_var"][rows] = RESTING_DRIFT**2
@@ -181,9 +185,8 @@ class Tracker:
         errors = seen.points[match.columns[fresh]] - table["position"][rows]
         shared = weights @ errors
         by_chance = (weights @ abs(errors - shared) ** 2) * (weights @ weights)
-        if abs(shared) ** 2 < 3 * by_chance or abs(shared) < JITTER * (
-            weights @ _lengths(table["size"][rows])
-        ):
+        length = weights @ _lengths(table["size"][rows])
+        if abs(shared) ** 2 < 3 * by_chance or abs(shared) < JITTER * length:
             return match
         self._carry(shared, seen.step)
         return self._match(seen)

@@ -161,6 +161,13 @@ def test_one_lost_frame_neither_loses_nor_repeats_a_crossing():
     assert len(events + show(watch, map(exactly, path[41:]), start=4.1) + watch.finish()) == 1
 
 
+def test_a_gate_warns_once_of_a_camera_that_is_too_slow(caplog):
+    counted([exactly((100, 100))] * 10, rate=5)
+    assert not caplog.messages
+    counted([exactly((100, 100))] * 10, rate=1)
+    assert ["5 frames a second" in message for message in caplog.messages] == [True]
+
+
 def test_a_dense_flock_of_1000_is_tracked_and_published():
     found = exactly([(16 + 32 * i, 16 + 32 * j) for i in range(40) for j in range(25)], size=(16, 16))
     counting = Counting(WatchSettings(), HERD)

@@ -189,10 +189,10 @@ def test_the_share_and_the_baseline_come_back_from_memory_and_a_newer_format_is_
 
 def test_a_model_without_heads_still_counts_but_never_says_ok(caplog):
     lane = Lane(KEPT_MEMORY, classes=["cattle"])
-    assert 'model = "parts"' in caplog.text
     for _ in range(20):
         lane.passes([rows[:1] for rows in walk(speed=1, rate=5)], rate=5)
     assert lane.flag == {"state": "unknown", "reason": "walks_unjudged"}
+    assert caplog.text.count('model = "parts"') == 1
 
 
 def test_a_recording_goes_through_the_command(cli, tmp_path):
