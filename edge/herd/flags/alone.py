@@ -147,6 +147,9 @@ class _Loners:
             away = np.where(free, abs(herd.points - last), np.inf)
             if away[row := int(away.argmin())] < limits[row] / 2:
                 follow(key, row)
+                doubtful = not (herd.sure[row] and _company_in_view(herd, limits)[row])
+                if doubtful and gaps[row] > limits[row]:
+                    findings[key] = None
             elif unseen_s < LOST_S:
                 findings[key], self._last[key] = None, [x, y, unseen_s + herd.seen_s]
         apart = free & herd.sure & (gaps > limits)

@@ -46,13 +46,12 @@ class Bunching:
             return self.flag.unknown("learning")
         # The second tightest day: once is an incident, and twice is a habit.
         closer = 0 if herd.at["feed"].mean() > 0.5 else 100 * (1 - spread / max(tightest[1], 0.01))
+        hold_s = self._settings.duration_s
         message = (
-            f"The herd has been bunched {place(herd.boxes, herd.size)} for {spoken(self._settings.duration_s)}, "
+            f"The herd has been bunched {place(herd.boxes, herd.size)} for {spoken(hold_s)}, "
             f"{closer:.0f}% closer than usual at this hour. Look for heat, flies or a fright."
         )
-        finding = Finding(
-            closer, self._settings.closer_percent, message, herd.boxes, self._settings.duration_s
-        )
+        finding = Finding(closer, self._settings.closer_percent, message, herd.boxes, hold_s)
         return herd.judge(self.flag, {"herd": finding})
 
     def memory(self) -> dict[str, Any]:

@@ -5,21 +5,24 @@ from typing import Any
 import numpy as np
 
 from edge.boxes import centres, sizes
+from edge.detections import Detections
 from edge.errors import UserError
 from edge.herd.flags.alone import CalfAlone, Isolated
 from edge.herd.flags.bunching import Bunching
+from edge.herd.flags.flag import NO_BOXES
 from edge.herd.flags.glance import Glance, Measure
 from edge.herd.flags.ground import BODY_M, YOUNG_SHARE, Ground
 from edge.herd.flags.history import History
 from edge.herd.flags.immobile import Immobile
 from edge.herd.flags.intake import LowDrinking, LowFeeding
 from edge.herd.flags.missing import Missing
-from edge.herd.flags.rests import Rests
+from edge.herd.flags.rests import STILL_RADIUS, Rests
 from edge.herd.flags.running import Running
 from edge.herd.flags.settings import FixedFlagSettings
 from edge.herd.flags.trails import Trails
-from edge.herd.pairing import as_points
+from edge.herd.pairing import as_points, near_pairs
 from edge.herd.tally import Livestock
+from edge.herd.tracker import TIME_LAPSE_S
 from edge.herd.tracks import Tracks
 from edge.herd.watch import Event, Sight
 from edge.herd.zones import Zones
@@ -47,7 +50,7 @@ class FixedFlags:
                 "the flags' memory in the state folder is from a newer livestock-edge; "
                 "upgrade again, or choose another state_dir"
             )
-        self._zones, self._expected = zones, expected
+        self._zones, self._expected, self._counted = zones, expected, livestock.counted
         self._species = np.array([meaning.species or "" for meaning in livestock.meanings])
         self._young = np.array([meaning.juvenile for meaning in livestock.meanings])
         self._body_m = np.array([BODY_M.get(species, np.nan) for species in self._species])
@@ -71,8 +74,10 @@ class FixedFlags:
         if expected:
             possible.append(Missing(settings.missing, expected, kept("missing")))
         self._measures = [each for each in possible if getattr(settings, each.flag.name).enabled]
-        self._running = [Running(settings.running, kept("running"))] if settings.running.enabled else []
-        self._all: list[Measure | Running] = [*self._measures, *self._running]
+        self._running = (
+            Running(settings.running, self._ground, kept("running")) if settings.running.enabled else None
+        )
+        self._all: list[Measure | Running] = [*self._measures, *filter(None, [self._running])]
         durations = [
             getattr(getattr(settings, each.flag.name), "duration_s", np.inf) for each in self._measures
         ]
@@ -89,9 +94,10 @@ class FixedFlags:
             herd = self._glance(sight, tracks)
             events += [event for measure in self._measures for event in measure.look(herd)]
             self._unjudged_s = 0.0
-        return events + [
-            event for each in self._running for event in each.see(sight, tracks, self._ground, seen_s)
-        ]
+        if self._running:
+            found = self._livestock_in(sight).boxes if self._running.slow and self._ground.known else NO_BOXES
+            events += self._running.see(sight, tracks, found, seen_s)
+        return events
 
     def miss(self, status: str) -> None:
         self._time = None
@@ -114,19 +120,31 @@ class FixedFlags:
         self._time, self._step_s = time, step if step <= LONGEST_STEP_S else 0.0
         return step if 0 <= step <= longest else 0.0
 
+    def _livestock_in(self, sight: Sight) -> Detections:
+        masked = self._zones.ignores(centres(sight.found.boxes), sight.width, sight.height)
+        return sight.found[self._counted[sight.found.classes] & ~masked]
+
+    def _animals(self, sight: Sight, tracks: Tracks) -> tuple[Detections, np.ndarray]:
+        """The animals, scored by how sure their class is, and the rest of each."""
+        places = self._rests.follow(self._trails.of(tracks), (sight.width, sight.height), self._unjudged_s)
+        animals, rests = Detections(tracks.boxes, tracks.agreement, tracks.classes), self._rests.table[places]
+        if self._step_s > TIME_LAPSE_S:  # only those that keep still have a track
+            found = self._livestock_in(sight)
+            animals = Detections.certain(found.boxes.astype(float), found.classes)
+            here, there = as_points(centres(animals.boxes)), as_points(centres(tracks.boxes))
+            rows, columns = near_pairs(here, STILL_RADIUS * sizes(animals.boxes).max(1), there)
+            tracked, rests = rests, np.zeros(len(animals), rests.dtype)
+            rests[rows] = tracked[columns]
+        return animals[~rests["object"]], rests[~rests["object"]]
+
     def _glance(self, sight: Sight, tracks: Tracks) -> Glance:
         size, seen_s = (sight.width, sight.height), self._unjudged_s
-        places = self._rests.follow(self._trails.of(tracks), size, seen_s)
-        rests = self._rests.table[places]
-        tracks, rests = tracks[~rests["object"]], rests[~rests["object"]]
-        middles, young, body_m = (
-            centres(tracks.boxes),
-            self._young[tracks.classes],
-            self._body_m[tracks.classes],
-        )
-        scales = sizes(tracks.boxes).max(1) / (body_m * np.where(young, YOUNG_SHARE, 1))
+        animals, rests = self._animals(sight, tracks)
+        middles = centres(animals.boxes)
+        young, body_m = self._young[animals.classes], self._body_m[animals.classes]
+        scales = sizes(animals.boxes).max(1) / (body_m * np.where(young, YOUNG_SHARE, 1))
         self._ground.learn(middles[:, 1] / sight.height, scales, seen_s)
-        self._counts.add(sight.local_time, len(tracks), seen_s)
+        self._counts.add(sight.local_time, len(animals), seen_s)
         holding, roles = self._zones.holding(middles, *size), np.array(self._zones.roles, object)
         return Glance(
             time=sight.time,
@@ -134,13 +152,13 @@ class FixedFlags:
             seen_s=seen_s,
             size=size,
             ground=self._ground,
-            herd_size=self._expected or float(np.fmax(self._counts.peaks()[-1], len(tracks))),
-            boxes=tracks.boxes,
+            herd_size=self._expected or float(np.fmax(self._counts.peaks()[-1], len(animals))),
+            boxes=animals.boxes,
             points=self._ground.metres(as_points(middles), size),
             body_m=body_m,
-            species=self._species[tracks.classes],
+            species=self._species[animals.classes],
             young=young,
-            sure=(tracks.agreement >= CLASS_AGREEMENT) & (rests["walked_in"] | (rests["seen_s"] < SUSPECT_S)),
+            sure=(animals.scores >= CLASS_AGREEMENT) & (rests["walked_in"] | (rests["seen_s"] < SUSPECT_S)),
             resting=rests["still_s"] > RESTING_S,
             at={role: holding[:, roles == role].any(1) for role in ("feed", "water")},
         )

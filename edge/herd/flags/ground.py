@@ -29,10 +29,10 @@ class Ground:
         self._slope = (product - self._row * self._scale) / (row_squared - self._row**2 + _LEVEL_PRIOR)
 
     def scale(self, rows: np.ndarray) -> np.ndarray:
-        return np.maximum(self._scale + self._slope * (rows - self._row), self._scale / 5)
+        return np.maximum(self._scale + self._slope * (rows - self._row), max(self._scale / 5, 1e-3))
 
     def metres(self, pixels: np.ndarray, size: tuple[int, int]) -> np.ndarray:
-        """Complex points. Foreshortening is not known, so distances into an oblique picture come out short."""
+        """Complex points. Distances into an oblique picture come out short: its slant is not known."""
         rows = pixels.imag / size[1]
         down = (rows - self._row) * size[1] / self.scale((rows + self._row) / 2)
         return (pixels.real - size[0] / 2) / self.scale(rows) + 1j * down

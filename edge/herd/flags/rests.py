@@ -21,6 +21,7 @@ COVER = 0.5  # so much of a place behind another box may hide its animal
 
 SETTLE_S = 60  # the place is the mean of the boxes over this time, and then stays put
 BARE_S = 20  # after so long in plain view and empty, an animal that walks in is another one
+CALM_S = 30  # a track's box takes a while to follow a change
 GONE_S = 60  # so long a sign that the animal left ends the rest; a passer-by that took its track is quicker
 GAP_S = 630  # the longest absence that counts as part of a rest
 HIDDEN_S = 7200  # how long a rest waits behind another animal, or once its alarm is out
@@ -55,7 +56,7 @@ class Rests:
             for column in (*_COLUMNS, "box"):
                 self.table[column] = memory[column]
         self._size = memory.get("size")
-        self._next_key, self._looked_s = memory.get("next_key", 0), memory.get("looked_s", 0.0)
+        self._next_key, self._glances = memory.get("next_key", 0), memory.get("glances", 0)
         self.forget_tracks()
 
     def forget_tracks(self) -> None:
@@ -69,7 +70,7 @@ class Rests:
         if not len(tracks):  # fog or a dark recording looks the same as an empty field
             self.table["gone_s"] += seen_s * self.table["left"]
             return np.zeros(0, int)
-        self._looked_s += seen_s
+        self._glances += 1
         walked = abs(as_points(centres(tracks.boxes) - tracks.origins)) > WALK * sizes(tracks.boxes).max(1)
         places = self._match(tracks, walked, seen_s)
         new = np.flatnonzero(places < 0)
@@ -84,7 +85,7 @@ class Rests:
             name: (kept[name].round(1) if kind is float else kept[name].astype(int)).tolist()
             for name, kind in (_COLUMNS | {"box": float}).items()
         }
-        return columns | {"size": self._size, "next_key": self._next_key, "looked_s": self._looked_s}
+        return columns | {"size": self._size, "next_key": self._next_key, "glances": self._glances}
 
     def _match(self, tracks: Tracks, walked: np.ndarray, seen_s: float) -> np.ndarray:
         """Works on every pair of a place and a track that is near it."""
@@ -104,11 +105,11 @@ class Rests:
 
         # Standing up changes a box as an occlusion does, but only an occlusion needs a neighbour to move.
         settled = np.zeros(len(tracks), bool)
-        settled[columns[same & (table["still_s"][rows] > 2 * seen_s)]] = True
+        settled[columns[same & ((table["still_s"] > 2 * seen_s) & (table["unseen_s"] == 0))[rows]]] = True
         neighbours = np.bincount(rows[~own & ~same], minlength=len(table))
         stirred = any_of(~own & ~settled[columns]) | (neighbours < table["neighbours"])
         table["neighbours"], table["calm_s"] = neighbours, ~stirred * (table["calm_s"] + seen_s)
-        passer = table["calm_s"][rows] <= 2 * seen_s
+        passer = table["calm_s"][rows] <= max(CALM_S, seen_s)
         covering, area = share_inside(place, box), areas(box) / np.maximum(areas(place), 1)
         edges = (abs(box - place) <= 0.1 * length[:, None]).sum(1)
         nested = (edges >= 3) | ((edges == 2) & (covering > 0.8 * area))
@@ -161,11 +162,11 @@ class Rests:
         self._next_key += len(new)
         new["box"], new["owner"], new["walked_in"] = tracks.boxes, tracks.ids, walked
         new["came"] = tracks.age_s > seen_s
-        new["scenery"] = ~walked & (self._looked_s <= SETTLE_S)
+        new["scenery"] = ~walked & (self._glances <= 2)
         self.table = np.concatenate((self.table, new), dtype=_ROW)
 
     def _resume(self, seen_s: float) -> None:
-        """A rest that seemed to end goes on in one with the very same box, unless one was seen to go and one to come."""
+        """A rest that seemed to end goes on in its very box, unless one animal went and one came."""
         table = self.table
         age_s = table["seen_s"] - SETTLE_S
         for row in np.flatnonzero((age_s >= 0) & (age_s < seen_s) & (table["unseen_s"] == 0)):
@@ -185,7 +186,7 @@ class Rests:
     def _drop_lost(self, places: np.ndarray) -> np.ndarray:
         table = self.table
         unseen_s = table["unseen_s"]
-        brief = unseen_s > table["seen_s"] + GAP_S * table["scenery"]
+        brief = (unseen_s > table["seen_s"]) & (table["seen_s"] < SETTLE_S) & ~table["scenery"]
         # What has never been seen to move is remembered through its absences, or it would be news each day.
         suspect = table["object"] | (
             ~table["walked_in"] & (table["gone_s"] < GONE_S) & (table["seen_s"] > GAP_S)
