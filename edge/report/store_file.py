@@ -120,4 +120,4 @@ def write_anew(database: sqlite3.Connection, path: Path, damaged: bool) -> sqlit
 
 
 def _checksum(row: Row) -> int:
-    return zlib.crc32(b"\0".join(cell if isinstance(cell, bytes) else str(cell).encode() for cell in row))
+    return zlib.crc32(ascii(row).encode())

@@ -70,9 +70,11 @@ def _audit(listener, final, herd):
     crossings = listener.events("crossing")
     assert Counter(event["direction"] for event in crossings) == {way: final[way] for way in ("in", "out")}
     position = 0
-    for event in crossings:
+    for index, event in enumerate(crossings):
         position = 0 if event["class"] == "sheep" else position + 1
-        assert (event["class"], event["direction"]) == herd[position]
+        assert (event["class"], event["direction"]) == herd[position], crossings[
+            max(index - 3, 0) : index + 4
+        ]
     for way in ("in", "out"):
         published = [door[way] for door in listener.doors()]
         assert published == sorted(published)
