@@ -61,7 +61,8 @@ needs_gstreamer = pytest.mark.skipif(
 
 class RtspCamera:
     def __init__(self, path, picture, seconds=90, rate=5):
-        self._video = write_video(path, [picture] * seconds * rate, rate, g=str(rate))
+        # One slice a frame: GStreamer's server would send more as frames of their own.
+        self._video = write_video(path, [picture] * seconds * rate, rate, g=str(rate), threads="1")
         self._port = free_port()
         self.url = f"rtsp://farm:{PASSWORD}@{LOOPBACK}:{self._port}/stream"
 

@@ -53,7 +53,7 @@ class View:
         if not self.settled:
             self._steady_s *= exact > MATCH
         elif self.moved:
-            self.moved = near < max(far, MATCH)
+            self.moved = near < max(NO_MATCH, 1.5 * far)
         elif self._landmarks(glance).any():
             # After a night or a change to infrared, only the old view in a new place is proof.
             comparable = time - self._seen_at < RECENT_S and glance.infrared == self._infrared
