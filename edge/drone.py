@@ -12,15 +12,18 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from edge.capture.address import is_live
 from edge.capture.autopilot import Autopilot
 from edge.capture.boundary import read_boundary
+from edge.capture.geotags import read_geotag
 from edge.capture.replay import is_replay
 from edge.capture.sources import is_video
 from edge.capture.subtitles import Subtitles
 from edge.capture.telemetry_link import TelemetryLink
 from edge.errors import UserError
-from edge.flight import Flight, still_pose, subtitles_for, tile_zoom, told_pose
+from edge.flight import Flight, subtitles_for, tile_zoom, told_pose
 from edge.herd.survey.outcome import MIN_HEIGHT_M, Outcome, conclude, failed_fields
 from edge.herd.survey.pacing import Pacer
 from edge.herd.survey.settings import SurveySettings
@@ -129,6 +132,7 @@ class DroneWatch:
         self._flying: tuple[Flight, Path] | None = None
         self._latest: dict[str, Any] = {}
         self._fault: str | None = None
+        self._wanted: bool | None = None  # what `prepare` has decided of the coming frame
         self._pacer, self._pose = Pacer(), Pose()
         self._time = self._began = self._seen_at = self._aloft_at = self._interim_due = 0.0
         for flight in flights.unfinished:
@@ -138,20 +142,23 @@ class DroneWatch:
         """For the next frame's tiles, from the last frame's height."""
         return tile_zoom(self._pose, (width, height), self._livestock)
 
+    def prepare(self, time: float, image: np.ndarray, path: str = "") -> float | None:
+        """Before `see`: the zoom of this frame's tiles, or None if it needs no detections."""
+        size = image.shape[1], image.shape[0]
+        self._wanted = self._takes(time, size, image, path)
+        return tile_zoom(self._pose, size, self._livestock) if self._wanted else None
+
     def see(self, sight: Sight) -> list[Event]:
-        self._time, self._fault, size = sight.time, None, (sight.width, sight.height)
-        if sight.source:
-            flight, path = self._in_flight(sight), Path(sight.source)
-            self._pose = still_pose(path, size, self._settings)
-            flight.add(path.name, flight.still_time(path), size, self._pose, sight.found, sight.image)
-        elif (pose := self._pose_aloft(sight.time)) is not None:
-            self._pose = told_pose(pose, size, self._settings)
-            if self._pacer.takes(sight.time, self._pose, size, sight.image):
-                self._in_flight(sight).add("video", sight.time, size, self._pose, sight.found, sight.image)
+        size, wanted, self._wanted = (sight.width, sight.height), self._wanted, None
+        if self._takes(sight.time, size, sight.image, sight.source) if wanted is None else wanted:
+            flight, path = self._in_flight(sight), Path(sight.source or "video")
+            time = flight.still_time(path) if sight.source else sight.time
+            flight.add(path.name, time, size, self._pose, sight.found, sight.image)
+        self._time = sight.time
         return self._advance()
 
     def miss(self, time: float, status: str) -> list[Event]:
-        self._time = time
+        self._time, self._wanted = time, None
         self._pose_aloft(time)
         self._fault = status
         return self._advance()
@@ -173,6 +180,13 @@ class DroneWatch:
 
     def memory(self) -> dict[str, Any]:
         return self._verdict.memory() | {"reported": list(self._reported)}
+
+    def _takes(self, time: float, size: tuple[int, int], image: np.ndarray | None, still: str) -> bool:
+        self._fault = None
+        if (pose := read_geotag(Path(still)) if still else self._pose_aloft(time)) is None:
+            return False
+        self._pose = told_pose(pose, size, self._settings)
+        return bool(still) or self._pacer.takes(time, self._pose, size, image)
 
     def _pose_aloft(self, moment: float) -> Pose | None:
         """None on the ground, and while an autopilot is silent."""

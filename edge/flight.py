@@ -9,7 +9,6 @@ from typing import Any
 
 import numpy as np
 
-from edge.capture.geotags import read_geotag
 from edge.capture.photos import time_taken
 from edge.capture.subtitles import Subtitles, subtitles_beside
 from edge.detections import Detections
@@ -120,7 +119,3 @@ def subtitles_for(video: Path, settings: SurveySettings) -> tuple[Subtitles | No
         return path and Subtitles(path, settings.gps_order), []
     except UserError as error:
         return None, [f"{error}."]
-
-
-def still_pose(path: Path, size: tuple[int, int], settings: SurveySettings) -> Pose:
-    return told_pose(read_geotag(path), size, settings)

@@ -11,6 +11,7 @@ from typing import Any
 from pydantic import ValidationError
 
 from edge.capture.boundary import read_boundary
+from edge.capture.geotags import read_geotag
 from edge.capture.photos import read_photo
 from edge.capture.replay import Replay, is_replay
 from edge.capture.sources import Recording, is_video, media_files
@@ -19,7 +20,7 @@ from edge.console import progress
 from edge.detect.detector import Detector
 from edge.detections import Detections
 from edge.errors import UserError
-from edge.flight import MAX_VIEWS, Flight, still_pose, subtitles_for, tile_zoom, told_pose
+from edge.flight import MAX_VIEWS, Flight, subtitles_for, tile_zoom, told_pose
 from edge.herd.survey.outcome import conclude
 from edge.herd.survey.pacing import Pacer
 from edge.herd.survey.settings import SurveySettings
@@ -127,7 +128,7 @@ class _Reader:
             try:
                 image = read_photo(path)
                 size = image.shape[1], image.shape[0]
-                pose, taken = still_pose(path, size, self._settings), self.flight.still_time(path)
+                pose, taken = told_pose(read_geotag(path), size, self._settings), self.flight.still_time(path)
             except UserError as error:
                 log.error("%s", error)
                 self.failures += 1
@@ -164,7 +165,7 @@ class _Reader:
 
     def _detect(self, image: Any, size: tuple[int, int], pose: Pose) -> Detections:
         zoom = tile_zoom(pose, size, self.flight.livestock)
-        return self._detector.with_zoom(lambda *_: zoom).detect(image)
+        return self._detector.detect(image, zoom)
 
 
 def _summary(survey: dict[str, Any]) -> Iterator[str]:

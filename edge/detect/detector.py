@@ -39,9 +39,9 @@ class Detector:
         zoomed._zoom = zoom
         return zoomed
 
-    def detect(self, image: np.ndarray) -> Detections:
-        """`image` is upright RGB of any size."""
-        return self._finish(*self._start(image))
+    def detect(self, image: np.ndarray, zoom: float | None = None) -> Detections:
+        """`image` is upright RGB of any size. `zoom` sets the scale of its finest tiles."""
+        return self._finish(*self._start(image, zoom))
 
     def detect_each(
         self, items: Iterable[Item], image_of: Callable[[Item], np.ndarray]
@@ -63,9 +63,11 @@ class Detector:
         while waiting:
             yield oldest()
 
-    def _start(self, image: np.ndarray) -> tuple[list[View], Future[list[Detections]]]:
+    def _start(
+        self, image: np.ndarray, zoom: float | None = None
+    ) -> tuple[list[View], Future[list[Detections]]]:
         views = views_of(
-            image, self.card.input_shape, self._zoom(*image.shape[1::-1]) if self._zoom else None
+            image, self.card.input_shape, zoom or (self._zoom(*image.shape[1::-1]) if self._zoom else None)
         )
         pictures = [view.pixels for view in views]
         return views, self._network_threads.submit(self.backend.run, pictures, self.card.score_threshold)

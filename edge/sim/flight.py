@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 
 import cv2
@@ -17,6 +17,7 @@ from edge.sim.animals import cow_sprite, sheep_sprite
 from edge.sim.farm import LENGTHS_M, paste_animal, scaled_sprite
 from edge.sim.ground import draw_pasture
 
+_PLATEAU = Origin(36, 100)
 _GROUND_PIXELS = 6e6  # at most
 _BORDER_M = 60  # of ground around the field
 
@@ -28,7 +29,7 @@ class Plan:
     cattle: int = 0
     sheep: int = 200
     field_m: tuple[float, float] = (150, 120)  # north, east
-    origin: Origin = Origin(36, 100)
+    origin: Origin = _PLATEAU
     flocks: int = 3
     room_m2: float = 8  # for each animal of a flock, on average
     grazing_m_s: float = 0.05  # each animal's own mean speed
@@ -142,7 +143,7 @@ class Flight:
         inset = np.minimum(radius + 10, field / 2)
         middles = rng.uniform(inset, field - inset, (plan.flocks, 2)) @ (1, 1j)
         offsets = radius * np.sqrt(rng.random(count)) * np.exp(2j * np.pi * rng.random(count))
-        alone = rng.uniform(8, field - 8, (count, 2)) @ (1, 1j)
+        alone = rng.uniform(np.minimum(8, inset), field - np.minimum(8, inset), (count, 2)) @ (1, 1j)
         places = np.where(rng.random(count) < 0.1, alone, rng.choice(middles, count) + offsets)
         for _ in range(20):
             places = self._apart(places)
@@ -179,8 +180,3 @@ class Flight:
         boxes = clipped(np.concatenate((boxes[seen], ghosts)), window).astype(np.float32)
         classes = np.append(self.classes[seen], np.full(len(false), int(plan.sheep > 0)))
         return Detections(boxes, rng.uniform(0.4, 0.95, len(boxes)).astype(np.float32), classes)
-
-
-def without(pose: Pose, *names: str) -> Pose:
-    """As a drone that does not record them has it."""
-    return replace(pose, **dict.fromkeys(names))  # type: ignore[arg-type]

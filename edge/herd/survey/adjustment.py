@@ -30,6 +30,7 @@ class Tie:
     error: float  # of the flat place
     factor_error: float
     by: str  # texture, animals, or coasting: the drone is taken to have flown on as before
+    sure: bool = True
 
 
 @dataclass(frozen=True)
@@ -102,6 +103,7 @@ class _System:
         self._residuals: list[np.ndarray] = []
 
     def add(self, residuals: np.ndarray, errors: np.ndarray | float, *terms: _Term) -> None:
+        residuals = np.where(np.isnan(residuals), complex(np.nan, np.nan), residuals)
         self.add_real(residuals.real, errors, *terms)
         self.add_real(residuals.imag, errors, *((columns, -1j * slope) for columns, slope in terms))
 

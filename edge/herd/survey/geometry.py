@@ -33,7 +33,7 @@ class Camera:
     def flat(self, pixels: np.ndarray) -> np.ndarray:
         """NaN for the sky, and for ground out of reach."""
         north, east, down = self._rays[:, :2] @ pixels.T + self._rays[:, 2:]
-        return (north + 1j * east) / np.where(np.hypot(north, east) <= REACH * down, down, np.nan)
+        return (north + 1j * east) * (1 / np.where(np.hypot(north, east) <= REACH * down, down, np.nan))
 
     def pixels(self, flat: np.ndarray) -> np.ndarray:
         x, y, depth = np.linalg.solve(self._rays, np.stack((flat.real, flat.imag, np.ones(len(flat)))))

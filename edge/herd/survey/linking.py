@@ -172,13 +172,14 @@ def link(views: Sequence[Placed], tracklets: Tracklets, motion: Motion, miss_rat
 def _false_odds(tracklets: Tracklets, unseen: np.ndarray, seen_m2: float) -> np.ndarray:
     """That a lone sighting is false, before other views have their say: they miss an animal with `unseen`.
 
-    False detections fall anywhere, while animals keep company.
+    Some false detections fall anywhere, and some among the animals.
     """
-    lone, number = tracklets.hits == 1, 1.0
+    kinds = np.stack((1 / (seen_m2 * tracklets.crowding), np.full(len(unseen), 1 / tracklets.hits.sum())))
+    kinds, numbers = kinds * (tracklets.hits == 1), np.ones((2, 1))
     for _ in range(10):
-        odds = lone * number / seen_m2 / tracklets.crowding
-        number = (odds / (odds + unseen)).sum() + 0.02
-    return odds
+        odds = numbers * kinds
+        numbers = (odds / (odds.sum(0) + unseen)).sum(1, keepdims=True) + 0.02
+    return odds.sum(0)
 
 
 def _strayed_s(seconds: np.ndarray) -> np.ndarray:

@@ -121,18 +121,26 @@ def _lacking(placed: Sequence[Placed], told: Telemetry) -> str:
 
 
 def _follow_telemetry(finder: Ties, told: Telemetry) -> Iterator[Tie]:
+    """Ties each view to the one before it, and to earlier ones until a tie is sure."""
     for second in range(1, len(finder.views)):
-        first = second - 1
-        flown = abs(told.positions[second] - told.positions[first])
-        shift_m = float(np.linalg.norm((*told.position_errors[[first, second]], 0.08 * flown)))
-        slack = finder.slack(first, second, shift_m, _TURN_DEG)
-        wide = finder.slack(first, second, shift_m + 0.1 * flown, 3 * _TURN_DEG)  # a slope, or a bad compass
-        if tie := (
-            finder.by_texture(first, second, slack)
-            or finder.by_animals(first, second, slack, surely=False)
-            or finder.by_texture(first, second, wide)
-        ):
-            yield tie
+        for first in range(second - 1, max(second - 4, -1), -1):
+            flown = abs(told.positions[second] - told.positions[first])
+            shift_m = float(np.linalg.norm((*told.position_errors[[first, second]], 0.08 * flown)))
+            slack = finder.slack(first, second, shift_m, _TURN_DEG)
+            tie = finder.by_texture(first, second, slack) or finder.by_animals(
+                first, second, slack, surely=False
+            )
+            if first == second - 1 and not (tie and tie.sure):  # perhaps a slope, or a bad compass
+                tie = (
+                    finder.by_texture(
+                        first, second, finder.slack(first, second, shift_m + 0.1 * flown, 3 * _TURN_DEG)
+                    )
+                    or tie
+                )
+            if tie:
+                yield tie
+                if tie.sure:
+                    break
 
 
 def _follow_motion(finder: Ties, told: Telemetry, lengths_m: np.ndarray) -> list[Tie]:

@@ -36,7 +36,9 @@ def find_texture(image: np.ndarray, boxes: np.ndarray) -> Texture:
     detail = (
         (128 + detail * 30 / max(float(np.median(np.abs(detail[::4, ::4]))), 1)).clip(0, 255).astype(np.uint8)
     )
-    finder = cv2.ORB.create(4 * SPOTS, nlevels=3, edgeThreshold=16, fastThreshold=12)
+    finder = cv2.ORB.create(
+        3 * SPOTS, nlevels=3, edgeThreshold=16, scoreType=cv2.ORB_FAST_SCORE, fastThreshold=25
+    )
     spots, descriptors = finder.compute(detail, _spread_out(finder.detect(detail, ground), grey.shape))
     if descriptors is None:
         return NO_TEXTURE

@@ -1,7 +1,7 @@
 """Ties two views together, by the ground if it has texture and otherwise by the animals."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -13,7 +13,7 @@ from edge.herd.survey.view import Placed
 
 _TEXTURE_PIXELS = 3  # at the texture's own scale
 _WORTH_POINTS = 12  # more would overrate a tie, since lens and terrain bend all its points alike
-_SURE_EVIDENCE, _SURE_LEAD = 8, 4
+_SURE_LEAD = 6  # log of the odds against chance and every other fit
 
 
 @dataclass(frozen=True)
@@ -65,13 +65,21 @@ class Ties:
             Group(ends[1].ground(target), ends[1].footprint),
             slack,
         )
-        needed = max([_SURE_EVIDENCE, *(fit.evidence + _SURE_LEAD for fit in fits[1:])]) if surely else -1
-        if not fits or fits[0].evidence < needed:
+        if not fits:
+            return None
+        rivals = np.logaddexp.reduce([0, *(fit.evidence for fit in fits[1:])])
+        if (lead := fits[0].evidence - rivals) < (_SURE_LEAD if surely else -1):
             return None
         rows, partners = fits[0].pairs
         factor = fits[0].factor * np.exp(ends[0].log - ends[1].log)
-        error, stiffness = slack.animal_m / ends[1].height, slack.stiffness / ends[1].height ** 2
-        return _tie(first, second, source[rows], target[partners], factor, 1.5 * error, stiffness, "animals")
+        height = ends[1].height
+        error, stiffness = 1.5 * slack.animal_m / height, slack.stiffness / height**2
+        tie = _tie(first, second, source[rows], target[partners], factor, error, stiffness, "animals")
+        # One or two animals may be the wrong ones, and must not outweigh the GPS.
+        doubt = np.exp(-np.logaddexp(0, lead) / 2)
+        return replace(
+            tie, error=np.hypot(tie.error, 2 * doubt * slack.shift_m / height), sure=lead > _SURE_LEAD
+        )
 
     def slack(self, first: int, second: int, shift_m: float, turn_deg: float) -> Slack:
         seconds = self.views[second].view.time - self.views[first].view.time

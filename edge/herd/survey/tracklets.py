@@ -104,7 +104,7 @@ def _pair(
 ) -> tuple[np.ndarray, np.ndarray]:
     """Rows of the tracks, and of the animals here that continue them."""
     unseen_s = time - tracks["seen"]
-    rows, found = _closest(tracks["place"], reach_m + 0.08 * unseen_s, here.places)
+    rows, found = _closest(tracks, reach_m + 0.08 * unseen_s, here.places)
     # One that is gone from plain view, and one that came from nowhere, are an animal that walks.
     # A settled one was more likely missed, and in a flock it would take its neighbour's place.
     gone = (depths(here.footprint, tracks["place"]) > 0) & (tracks["unseen"] < 2) & ~tracks["settled"]
@@ -112,18 +112,13 @@ def _pair(
     gone[rows] = come[found] = False
     tracks["settled"][rows] = np.abs(tracks["velocity"][rows]) < 0.2
     reach = reach_m + WALKING_M_S * np.minimum(unseen_s[gone], 3)
-    walkers, arrived = _closest(tracks["place"][gone], reach, here.places[come])
+    walkers, arrived = _closest(tracks[gone], reach, here.places[come])
     return np.append(rows, np.flatnonzero(gone)[walkers]), np.append(found, np.flatnonzero(come)[arrived])
 
 
-def _closest(places: np.ndarray, reach: np.ndarray, others: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    rows, columns = near_pairs(places, reach, others)
-    if not len(rows):
-        return rows, columns
-    gains = (
-        (1 - np.abs(places[rows] - others[columns]) / reach[rows]) ** 2
-        + 0.2
-        - 0.01 * reach[rows] / reach.max()
-    )
-    chosen = best_pairs(rows, columns, gains)
+def _closest(tracks: np.ndarray, reach: np.ndarray, places: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    rows, columns = near_pairs(tracks["place"], reach, places)
+    nearness = 1 - np.abs(tracks["place"][rows] - places[columns]) / reach[rows]
+    # A track that keeps being missed must not take turns with one that is seen.
+    chosen = best_pairs(rows, columns, (nearness**2 + 0.3) / (1 + tracks["missed"][rows] / 2))
     return rows[chosen], columns[chosen]

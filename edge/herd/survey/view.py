@@ -5,13 +5,15 @@ from functools import cached_property
 
 import numpy as np
 
+from edge.boxes import centres, overlapping_pairs, sizes
 from edge.detections import Detections
 from edge.herd.survey.geometry import Camera
 from edge.pose import Pose
 from edge.species import Meaning
 
 _ADULT_LENGTHS_M = {"cattle": 2.2, "yak": 2.2, "sheep": 1.2}
-_EDGE_PIXELS = 2
+_EDGE_PIXELS, _MIN_PIXELS = 2, 3
+_SAME_SPOT = 0.22  # of a box's length; side by side, two animals are further apart
 
 
 def body_length_m(meaning: Meaning) -> float:
@@ -44,7 +46,8 @@ class Placed:
         self.view, self.camera = view, camera
         self.log, self.position = 0j, 0j
         flat = camera.standing(view.found.boxes)
-        self.rows = np.flatnonzero(~np.isnan(flat))  # of `view.found`: the animals in reach
+        specks = sizes(view.found.boxes).min(1) < _MIN_PIXELS
+        self.rows = np.flatnonzero(~(np.isnan(flat) | specks | _doubles(view.found)))  # of `view.found`
         self.flat, self.found = flat[self.rows], view.found[self.rows]
         corners = self.found.boxes.reshape(-1, 2, 2)
         far = view.width - _EDGE_PIXELS, view.height - _EDGE_PIXELS
@@ -71,3 +74,15 @@ class Placed:
 
     def ground(self, flat: np.ndarray) -> np.ndarray:
         return np.exp(self.log) * flat + self.position
+
+
+def _doubles(found: Detections) -> np.ndarray:
+    """Boxes that stand on the spot of a surer one of their class."""
+    first, second = overlapping_pairs(found.boxes)
+    middles, lengths = centres(found.boxes), sizes(found.boxes).max(1)
+    ranks = np.argsort(np.argsort(-found.scores, kind="stable"))
+    close = np.hypot(*(middles[first] - middles[second]).T) < _SAME_SPOT * np.minimum(
+        lengths[first], lengths[second]
+    )
+    double = close & (found.classes[first] == found.classes[second]) & (ranks[first] < ranks[second])
+    return np.isin(np.arange(len(found)), second[double])

@@ -1,0 +1,177 @@
+"""Each animal once, whatever the telemetry lacks."""
+
+import csv
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from edge.boxes import boxes_around
+from edge.capture.photos import read_photo
+from edge.detections import Detections
+from edge.errors import UserError
+from edge.herd.survey.geometry import Origin
+from edge.herd.survey.texture import find_texture
+from edge.herd.survey.view import View
+from edge.herd.tally import Livestock
+from edge.pose import Pose
+from edge.sim.flight import Flight, Plan
+from tests.edge.survey.flights import SMALL, surveyed, views_of
+
+NOTHING_TOLD = vars(Pose())
+
+
+@pytest.fixture(scope="module")
+def textured():
+    return views_of(Flight(SMALL, 2), texture=True)
+
+
+def told(views, name=None, **changes):
+    return [replace(view, name=name or view.name, pose=replace(view.pose, **changes)) for view in views]
+
+
+def test_close_flocks_are_counted_from_their_pattern_alone():
+    errors, held = [], 0
+    for seed, sheep in enumerate((100, 150, 200, 300, 400, 600), 500):
+        fields = surveyed(views_of(Flight(Plan(sheep=sheep, field_m=(110, 90), room_m2=5), seed))).fields
+        (low, high), total = fields["interval"], fields["total"]
+        errors.append(abs(total / sheep - 1))
+        held += low <= sheep <= high
+        assert 0.95 * total <= low <= total <= high <= 1.05 * total
+    assert np.mean(errors) <= 0.01 and max(errors) <= 0.03 and held >= 5
+
+
+@pytest.mark.parametrize("origin", [Origin(53, 6), Origin(-45, -70), Origin(-17, 179.9998)])
+def test_animals_are_mapped_where_they_stand(origin):
+    flight = Flight(replace(SMALL, origin=origin, cattle=10, sheep=20, grazing_m_s=0), 3)
+    outcome = surveyed(views_of(flight))
+    census = outcome.census
+    mapped = origin.places(census.placement.origin.on_globe(census.animals.places))
+    assert outcome.fields["counts"] == {"cattle": 10, "sheep": 20}
+    assert np.abs(mapped[:, None] - next(iter(flight)).places).min(0).max() < 1
+
+
+def test_views_outvote_a_false_detection_and_a_wrong_class():
+    views = views_of(Flight(replace(SMALL, miss_rate=0), 4))
+    ghost = Detections.certain(np.float32([(300, 220, 330, 250)]), np.array([1]))
+    found = views[6].found
+    views[6] = replace(views[6], found=Detections.joined([replace(found, classes=found.classes + 1), ghost]))
+    outcome = surveyed(views)
+    assert (outcome.fields["counts"], len(outcome.census.outvoted)) == ({"cattle": 24}, 1)
+
+
+def test_ages_are_kept_and_other_classes_left_out():
+    views = views_of(Flight(replace(SMALL, sheep=6), 4))
+    fields = surveyed(views, livestock=Livestock("test", ("yak", "yak_calf")), scheme="sheep").fields
+    assert (fields["species"], fields["livestock_units"]) == ({"yak": {"adult": 24, "juvenile": 6}}, 108)
+
+
+@pytest.mark.parametrize(
+    ("lacking", "option"),
+    [
+        (["yaw_deg"], "yaw_deg"),
+        (["height_m"], "height_m"),
+        (["focal_mm", "yaw_deg", "pitch_deg"], "focal_length_mm"),
+    ],
+)
+def test_what_is_not_recorded_is_estimated_and_said(textured, lacking, option):
+    whole, fields = surveyed(textured).fields, surveyed(told(textured, **dict.fromkeys(lacking))).fields
+    assert (whole["total"], whole["notes"], fields["total"]) == (24, [], 24)
+    assert fields["area_ha"] == pytest.approx(whole["area_ha"], rel=0.06)
+    assert any(option in note and "Estimated" in note for note in fields["notes"])
+
+
+def test_a_wrong_height_and_compass_are_corrected_by_the_ground(textured):
+    views = [replace(v, pose=replace(v.pose, height_m=33, yaw_deg=v.pose.yaw_deg + 12)) for v in textured]
+    fields = surveyed(views).fields
+    assert (fields["total"], fields["ground_resolution_cm"]) == (24, pytest.approx(5.9, abs=0.3))
+
+
+def test_the_pitch_of_a_slanted_camera_is_found():
+    views = views_of(Flight(replace(SMALL, pitch_deg=-65), 2), texture=True, pitch_deg=None)
+    outcome = surveyed(views)
+    assert outcome.fields["total"] == 24
+    assert any(f"pictures: {pitch}°" in outcome.fields["notes"][-1] for pitch in (-64, -65, -66))
+
+
+def test_a_second_strip_without_telemetry_adds_no_one():
+    flight = Flight(replace(SMALL, interval_s=0.4), 5)
+    fields = surveyed(views_of(flight, texture=True, name="video", **NOTHING_TOLD)).fields
+    assert (fields["total"], fields["status"], fields["area_ha"]) == (24, "ok", None)
+
+
+def test_a_video_that_loses_its_way_says_so(textured):
+    elsewhere = views_of(Flight(SMALL, 9), texture=True)[4:9]
+    views = textured[4:9] + [replace(view, time=view.time + 5) for view in elsewhere]
+    fields = surveyed(told(views, "video", **NOTHING_TOLD)).fields
+    assert fields["status"] == "unaligned"
+    assert fields["interval"][0] < 0.7 * fields["total"]
+
+
+def test_stills_that_nothing_can_place_ask_for_what_is_missing(textured):
+    with pytest.raises(UserError, match="focal_length_mm"):
+        surveyed(told(textured[::12], focal_mm=None))
+    with pytest.raises(UserError, match="no GPS position"):
+        surveyed(told(textured[::12], **NOTHING_TOLD))
+    with pytest.raises(UserError, match="pitch_deg"):
+        surveyed(told(textured, pitch_deg=-5))
+    with pytest.raises(UserError, match="folder of its own"):
+        surveyed(textured + told(textured[:1], latitude=10))
+
+
+def test_take_off_and_a_lost_fix_are_left_out(textured):
+    fields = surveyed(
+        told(textured[:2], height_m=0.4) + textured[2:-1] + told(textured[-1:], latitude=None)
+    ).fields
+    assert (fields["total"], fields["pictures"], len(fields["notes"])) == (24, len(textured) - 3, 2)
+
+
+def test_a_walking_herd_gets_a_wide_interval_and_a_warning():
+    fields = surveyed(views_of(Flight(Plan(sheep=150, walking_m_s=0.5), 1))).fields
+    assert fields["interval"][0] <= 150 <= fields["interval"][1]
+    assert "walked" in fields["notes"][0]
+
+
+def test_a_flight_too_high_says_how_low_to_fly():
+    fields = surveyed(views_of(Flight(Plan(sheep=30, height_m=100), 1))).fields
+    assert fields["status"] == "too_high"
+    assert "fly below 6" in fields["notes"][0]
+
+
+def test_an_empty_field_and_a_gap_between_strips():
+    plan = Plan(sheep=0, side_overlap=-0.3, false_per_picture=0)
+    fields = surveyed(views_of(Flight(plan, 1))).fields
+    assert (fields["total"], fields["interval"], fields["status"]) == (0, [0, 0], "ok")
+    assert fields["gaps_ha"] == pytest.approx(17.3 * 160 / 10_000, rel=0.15)
+
+
+def thermal_views(folder):
+    for row in csv.DictReader((folder / "telemetry.csv").read_text().splitlines()):
+        name = row["image"]
+        image = read_photo(next(folder.glob(f"images/*/{name}")))
+        labels = np.loadtxt(next(folder.glob(f"labels/*/{name[:-4]}.txt")), ndmin=2)[:, 1:] * (
+            640,
+            512,
+            640,
+            512,
+        )
+        found = Detections.certain(boxes_around(labels[:, :2], labels[:, 2:]), np.ones(len(labels), int))
+        keys = "GpsLatitude GpsLongitude RelativeAltitude GimbalYawDegree GimbalPitchDegree GimbalRollDegree"
+        pose = Pose(*(float(row[key]) for key in keys.split()), focal_mm=40)
+        yield View(
+            name,
+            60 * int(name[14:16]) + int(name[16:18]),
+            640,
+            512,
+            pose,
+            found,
+            find_texture(image, found.boxes),
+        )
+
+
+def test_real_thermal_frames(real_data):
+    fields = surveyed(list(thermal_views(real_data / "thermal_sheep"))).fields
+    assert (
+        fields["interval"][0] <= 16 <= fields["interval"][1]
+    )  # as the pictures show: a group of 9, and 7 more
+    assert fields["total"] == pytest.approx(16, abs=1)
