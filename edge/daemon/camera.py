@@ -2,7 +2,9 @@
 
 import logging
 import math
-from typing import Any
+from collections.abc import Callable
+from functools import partial
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 
@@ -13,10 +15,14 @@ from edge.herd.fixed import still_state
 from edge.herd.watch import Event, Sight, Watch
 from edge.report.camera import CameraReport
 
+if TYPE_CHECKING:
+    from edge.drone import DroneWatch
+
 log = logging.getLogger(__name__)
 
 FLICKER_S = 1.0  # a shorter fault, such as lightning, only costs its frames
 _NEED_A_FIXED_CAMERA = frozenset({"frozen", "fouled", "resized", "moved"})
+_NOT_LOOKED_FOR = Detections.certain(np.zeros((0, 4), np.float32), np.zeros(0, np.intp))
 _CURES = {
     "frozen": "it repeats one picture; restart the camera",
     "dark": "check the lights, or the camera's infrared",
@@ -30,37 +36,41 @@ _CURES = {
 
 class Camera:
     def __init__(self, plan: Plan, watch: Watch, report: CameraReport):
-        self._plan, self.watch, self._report = plan, watch, report
-        self._drone = plan.settings.view == "drone"
-        skipped = plan.settings.skip_checks | (_NEED_A_FIXED_CAMERA if self._drone else frozenset())
+        self._plan, self._watch, self._report = plan, watch, report
+        self.drone = plan.settings.view == "drone"
+        skipped = plan.settings.skip_checks | (_NEED_A_FIXED_CAMERA if self.drone else frozenset())
         self.checks = CameraChecks(skipped, plan.settings.stall_timeout_s)
         self.status: str | None = None
         self.time = self._seen_at = -math.inf
         self._extra: dict[str, Any] = {}
         self._tracking = False  # as against a run of unrelated stills
 
+    def detection(self, time: float, image: np.ndarray, still: str = "") -> Callable[[], Detections]:
+        """The network's work on the next frame, for any thread to do."""
+        detector = self._plan.detector
+        assert detector
+        if not self.drone:
+            return partial(detector.detect, image)
+        zoom = cast("DroneWatch", self._watch).prepare(time, image, still)
+        return (lambda: _NOT_LOOKED_FOR) if zoom is None else partial(detector.detect, image, zoom)
+
     def see(self, time: float, size: tuple[int, int], found: Detections, image: np.ndarray | None) -> None:
         time = max(time, self.time)
         if fault := self.checks.fault(time, size, image, found.boxes):
             if self.status != "ok" or time - self._seen_at > FLICKER_S:
                 self.miss(time, fault)
-        elif found.saturated and not self._drone:
+        elif found.saturated and not self.drone:
             self.miss(time, "saturated", at_least=self._plan.livestock.tally(found).total)
         else:
             self._seen_at = time
-            self._update(time, "ok", self.watch.see(self._sight(time, size, found, image)), {}, image)
+            self._update(time, "ok", self._watch.see(self._sight(time, size, found, image)), {}, image)
 
     def see_still(
-        self,
-        time: float,
-        size: tuple[int, int],
-        found: Detections,
-        image: np.ndarray | None,
-        path: str,
+        self, time: float, size: tuple[int, int], found: Detections, image: np.ndarray | None, path: str
     ) -> None:
         sight, named = self._sight(time, size, found, image, path), {}
-        if self._drone:  # its stills are one flight
-            return self._update(time, "ok", self.watch.see(sight), {}, image)
+        if self.drone:  # its stills are one flight
+            return self._update(time, "ok", self._watch.see(sight), {}, image)
         if path:
             named = {"picture": path.rpartition("/")[2]}
         state = still_state(self._plan.settings, self._plan.livestock, sight)
@@ -72,7 +82,7 @@ class Camera:
 
     def miss(self, time: float, status: str, **extra: Any) -> None:
         time = max(time, self.time)
-        self._update(time, status, self.watch.miss(time, status), extra)
+        self._update(time, status, self._watch.miss(time, status), extra)
 
     def give_up(self, time: float) -> None:
         """Says so without the watch, which may be what has failed."""
@@ -80,16 +90,11 @@ class Camera:
 
     def finish(self) -> None:
         if self._tracking:
-            events = self.watch.finish()
-            self._report.update(self.time, self._state(), events, self.watch.memory, final=True)
+            events = self._watch.finish()
+            self._report.update(self.time, self._state(), events, self._watch.memory, final=True)
 
     def _sight(
-        self,
-        time: float,
-        size: tuple[int, int],
-        found: Detections,
-        image: np.ndarray | None,
-        path: str = "",
+        self, time: float, size: tuple[int, int], found: Detections, image: np.ndarray | None, path: str = ""
     ) -> Sight:
         return Sight(time, self._report.local_time(time), *size, found, image, path)
 
@@ -106,7 +111,7 @@ class Camera:
         elif status == "ok" and self.status in _CURES:
             log.info("%s: counting again", self._plan.name)
         self.time, self.status, self._extra, self._tracking = time, status, extra, True
-        self._report.update(time, self._state(), events, self.watch.memory, image)
+        self._report.update(time, self._state(), events, self._watch.memory, image)
 
     def _state(self) -> dict[str, Any]:
-        return {"status": self.status} | self.watch.state() | self._extra
+        return {"status": self.status} | self._watch.state() | self._extra

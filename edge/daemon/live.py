@@ -3,6 +3,7 @@
 import math
 import threading
 import time
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import closing
 from pathlib import Path
@@ -14,7 +15,6 @@ from edge.capture.live import LiveCamera
 from edge.daemon.plan import Plan
 from edge.daemon.stored_view import StoredView
 from edge.daemon.worker import Worker
-from edge.detect.detector import Detector
 from edge.detections import Detections
 from edge.errors import UserError
 from edge.report.reporter import Reporter
@@ -70,13 +70,13 @@ class LiveWorker(Worker):
                     self._stopping.wait(RETRY_S)
 
     def _follow(self) -> None:
-        camera, detector = self._camera, self._detector()
+        camera = self._camera
         heard_at = due = time.monotonic()
         camera.miss(heard_at, "failed" if self.problem else "starting")
         while not self._stopping.wait(max(due - time.monotonic(), 0)):
             frame, now = self._source.take(TICK_S), time.monotonic()
             if frame:
-                self._count(frame, detector)
+                self._count(frame)
                 heard_at, gap_s = time.monotonic(), self._gap_s()
                 self._work_s += 0.1 * (min(heard_at - now, 1) - self._work_s)
                 due = max(due, now - gap_s / 2) + gap_s
@@ -90,11 +90,12 @@ class LiveWorker(Worker):
         self._keep_view()
         camera.finish()
 
-    def _count(self, frame: Frame, detector: Detector) -> None:
+    def _count(self, frame: Frame) -> None:
         assert frame.time is not None
         size = frame.image.shape[1], frame.image.shape[0]
+        detection = self._camera.detection(frame.time, frame.image)
         try:
-            found = self._detect(frame, detector, size)
+            found = self._await(detection, size)
         except UserError as error:
             self._note_failure(error)
             self._camera.miss(time.monotonic(), "model_failed")
@@ -107,11 +108,12 @@ class LiveWorker(Worker):
         self._frames += 1
         self._progressed_at, self.problem = time.monotonic(), None
 
-    def _detect(self, frame: Frame, detector: Detector, size: tuple[int, int]) -> Detections | None:
+    def _await(self, detection: Callable[[], Detections], size: tuple[int, int]) -> Detections | None:
         """None if the answer came too late to be news. No old count stands meanwhile."""
         started, late = time.monotonic(), False
-        self._building_since = started if size != self.size else -math.inf
-        pending = self._network_thread.submit(detector.detect, frame.image)
+        # A drone's tiles change with its height, so any of its frames may need another engine.
+        self._building_since = started if size != self.size or self._camera.drone else -math.inf
+        pending = self._network_thread.submit(detection)
         while not wait([pending], TICK_S).done:
             if self._stopping.is_set():
                 return None
@@ -136,7 +138,7 @@ class LiveWorker(Worker):
         checks = self._camera.checks
         if self.view_accepted.is_set():
             self.view_accepted.clear()
-            if self._camera.status in ("moved", "fouled"):
+            if checks.view.moved or self._camera.status == "fouled":
                 checks.view = View()
         self._view = checks.view
         self._stored_view.keep(self._view, time.monotonic())

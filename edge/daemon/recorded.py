@@ -7,11 +7,13 @@ from pathlib import Path
 
 import numpy as np
 
+from edge.capture.frame import Frame
 from edge.capture.replay import Recorded, Replay
 from edge.capture.sources import Recording
 from edge.daemon.plan import Plan
 from edge.daemon.worker import Worker
 from edge.detect.backend import PENDING
+from edge.detections import Detections
 from edge.errors import UserError
 from edge.report.reporter import Reporter
 
@@ -41,7 +43,9 @@ class RecordedWorker(Worker):
             self._play()
         except (UserError, OSError) as error:
             self._note_failure(error)
-            return "unreadable" if isinstance(recording, Replay) else "model_failed"
+            if isinstance(recording, Replay):
+                return "unreadable"
+            return "failed" if self._camera.drone else "model_failed"
         if isinstance(recording, Recording) and recording.failures:
             self.problem = f"{recording.failures} of its files could not be read whole; see the log"
             return None if self._frames else "unreadable"
@@ -66,13 +70,21 @@ class RecordedWorker(Worker):
         if isinstance(recording, Replay):
             yield from ((frame, None, "") for frame in recording)
             return
-        detector = self._detector()
+        detector = self.plan.detector
+        assert detector
         if detector.backend.precision == PENDING:  # a build takes minutes, and the retained count is old
             self._building_since = time.monotonic()
             self._camera.miss(0, "starting")
-        for frame, found in detector.detect_each(recording, lambda frame: frame.image):
+        results = detector.detect_each(recording, lambda frame: frame.image)
+        if self._camera.drone:  # what it needs of a frame depends on the one before, so nothing looks ahead
+            results = ((frame, self._detected(frame)) for frame in recording)
+        for frame, found in results:
             height, width = frame.image.shape[:2]
             yield Recorded(frame.time, width, height, found), frame.image, frame.source
+
+    def _detected(self, frame: Frame) -> Detections:
+        self._building_since, still = time.monotonic(), frame.source if frame.time is None else ""
+        return self._camera.detection(frame.time or 0, frame.image, still)()
 
     def _advance_to(self, stamp: float) -> bool:
         """Reports a gap as the outage that it was. Gives False for a frame that is just out of order."""

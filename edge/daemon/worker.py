@@ -11,7 +11,6 @@ from typing import Any
 
 from edge.daemon.camera import Camera
 from edge.daemon.plan import Plan
-from edge.detect.detector import Detector
 from edge.errors import UserError
 from edge.masking import masked
 from edge.report.reporter import Reporter
@@ -19,7 +18,7 @@ from edge.report.reporter import Reporter
 log = logging.getLogger(__name__)
 
 STUCK_S = 30
-ENGINE_BUILD_S = 3600
+SLOWEST_FRAME_S, ENGINE_BUILD_S = 5, 3600
 
 
 class Worker(ABC):
@@ -54,7 +53,7 @@ class Worker(ABC):
 
     def building(self) -> bool:
         """The first frame of a size may need an engine, which takes minutes and holds up the model."""
-        return time.monotonic() - self._building_since < ENGINE_BUILD_S
+        return SLOWEST_FRAME_S < time.monotonic() - self._building_since < ENGINE_BUILD_S
 
     def speeds(self) -> dict[str, Any]:
         """Its part of `system`, since the last call."""
@@ -67,12 +66,6 @@ class Worker(ABC):
         report = self._reporter.camera(self.plan.name, self._origin)
         watch = self.resources.enter_context(self.plan.open_watch(report.memory(), self._folder))
         self._camera = Camera(self.plan, watch, report)
-
-    def _detector(self) -> Detector:
-        assert self.plan.detector
-        if self.plan.settings.view == "drone":  # its tiles follow the size of an animal on the ground
-            return self.plan.detector.with_zoom(self._camera.watch.zoom)  # type: ignore[attr-defined]
-        return self.plan.detector
 
     def _note_failure(self, error: Exception) -> None:
         expected = isinstance(error, UserError | OSError)
