@@ -12,6 +12,7 @@ import pytest
 
 from edge.capture.photos import write_photo
 from edge.config import load_config
+from edge.herd.tally import SteadyTally, Tally
 from edge.sim.broker import LOOPBACK
 from tests.edge.rig import Subscriber, herd_of
 from tests.helpers import boxes_at, recorded_line, write_oracle, write_recording, write_video
@@ -242,6 +243,19 @@ def test_memory_is_flat_over_a_week(cli, tmp_path):
     threading.Thread(target=play, daemon=True).start()
     assert payloads(cli("edge-herd", "run", path))[-1]["gates"]["door"]["in"] == 7 * 24
     assert min(blocks[4:]) - max(blocks[:3]) < 500
+
+
+@pytest.mark.parametrize("rate", [5, 60])
+def test_a_total_ignores_flicker_and_follows_a_change(rate):
+    steady = SteadyTally()
+    totals = [
+        steady.update(
+            Tally((("cattle", (12 if frame < 5 * rate else 15) - (frame % 4 == 3)),)), frame / rate
+        ).total
+        for frame in range(10 * rate)
+    ]
+    assert set(totals[: 5 * rate]) == {12}
+    assert set(totals[7 * rate :]) == {15}
 
 
 def test_the_demo_shows_counts_near_the_truth(cli):

@@ -118,12 +118,11 @@ def test_an_animal_that_dithers_in_the_gate_counts_once(site, source):
         write_video(site.folder / source, (paint((1280, 720), boxes, GRASS) for boxes in dithering()))
     else:
         write_recording(site.folder / source, dithering())
-    write_oracle(site.folder / "model.onnx")
     site.configure(
-        f'[cameras.barn]\nsource = "{source}"\nmodel = "model.onnx"\n'
+        f'[cameras.barn]\nsource = "{source}"\n'
         f"gates.door = {{line = [[0.5, {100 / 720}], [0.5, {620 / 720}]], inside = [0.9, 0.5]}}"
     )
-    site.run_to_end()
+    site.run_to_end(inference_s=0)
     door = site.heard.all("barn/state")[-1]["gates"]["door"]
     assert (door["in"], door["out"]) == (20, 1)
     crossings = [event for event in site.heard.all("barn/event") if event["type"] == "crossing"]
