@@ -6,6 +6,8 @@ import threading
 import time
 from contextlib import contextmanager
 
+import cv2
+import numpy as np
 import pytest
 
 from edge.config import load_config
@@ -17,8 +19,8 @@ from edge.errors import UserError
 from edge.herd.fixed import FixedWatch
 from edge.report.reporter import Reporter
 from edge.sim.farm import Farm
-from tests.edge.rig import PASSWORD, HttpCamera, eventually, herd_of
-from tests.helpers import BlobBackend, write_oracle
+from tests.edge.rig import GRASS, PASSWORD, HttpCamera, eventually, herd_of
+from tests.helpers import BlobBackend, boxes_at, paint, write_oracle, write_video
 
 
 def camera_table(name, url, more=""):
@@ -150,6 +152,21 @@ def test_the_frame_rate_is_limited_and_shed_when_hot(site, network):
         worker.pace = 0.25
         assert seconds_for(4) > 1.2
         assert worker.speeds()["dropped"] > 0
+
+
+def test_an_alert_brings_its_picture_and_is_not_raised_again_after_a_restart(cli, site, network):
+    walk = [paint((640, 360), boxes_at([(x, 60)]), GRASS) for x in range(400, 60, -20)]
+    site.configure('[cameras.barn]\nsource = "barn.mp4"\nflags.immobile.duration_s = 10')
+    for runs in (1, 2):
+        write_video(site.folder / "barn.mp4", walk * (runs == 1) + [herd_of(1)] * 50, rate=2)
+        cli("edge-herd", "run", site.config)
+        eventually(lambda runs=runs: site.heard.all("availability").count(b"offline") == runs)
+        assert site.heard.all("barn/state")[-1]["flags"]["immobile"]["state"] == "raised"
+    jpeg, event = (each for _, topic, each in site.heard.received if topic.endswith(("snapshot", "event")))
+    assert (event["flag"], event["state"]) == ("immobile", "raised")
+    picture = cv2.imdecode(np.frombuffer(jpeg, np.uint8), cv2.IMREAD_COLOR)[..., ::-1]
+    marks = np.argwhere(np.abs(picture.astype(int) - herd_of(1)).max(2) > 100)
+    assert marks.mean(0) == pytest.approx((60, 60), abs=10)
 
 
 def test_a_trial_gives_the_size_and_the_back_end(site):
