@@ -92,13 +92,11 @@ def main():
     for name, count in zip(("ours", "merging", "cells"), counts, strict=True):
         errors = count / truth - 1
         print(
-            f"{name}: mean error {abs(errors).mean():.2%}, worst {abs(errors).max():.2%}, bias {errors.mean():+.2%}"
+            f"{name}: mean {abs(errors).mean():.2%}, worst {abs(errors).max():.2%}, bias {errors.mean():+.2%}"
         )
     widths = np.maximum(high - counts[0], counts[0] - low) / counts[0]
     held = ((low <= truth) & (truth <= high)).sum()
-    print(
-        f"interval: holds the truth in {held} of {len(rows)}; ±{widths.mean():.1%}, at most ±{widths.max():.1%}"
-    )
+    print(f"interval: true in {held} of {len(rows)}; ±{widths.mean():.1%}, at most ±{widths.max():.1%}")
 
 
 if __name__ == "__main__":

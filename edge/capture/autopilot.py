@@ -62,8 +62,10 @@ class Autopilot:
         pose = start.towards(end, share)
         height, heading, airframe = pose.height_m, pose.yaw_deg, np.eye(3)
         if attitudes := self._around(mavlink.ATTITUDE, time):
-            before, after = np.degrees(attitudes[:2])
-            roll, pitch, heading = (before + attitudes[2] * wrapped(after - before)).tolist()
+            turns = np.degrees(attitudes[:2]).T.tolist()
+            roll, pitch, heading = (
+                before + attitudes[2] * wrapped(after - before) for before, after in turns
+            )
             airframe = rotation(heading, pitch, roll)
         elif heading is not None:
             airframe = rotation(heading, 0, 0)

@@ -23,7 +23,7 @@ _DATE = re.compile(r"(\d{4})[-.](\d\d?)[-.](\d\d?) (\d\d?):(\d\d):(\d\d)(?:[,.](
 _KEYED = re.compile(rf"\b([a-z_]+) ?: ?{_NUMBER}(?=[\]\s,m]|$)")
 _GPS = re.compile(rf"gps ?\( ?{_NUMBER} ?, ?{_NUMBER} ?(,[^)]*)?\)")
 _HEIGHT = re.compile(rf"\bh[ =]{_NUMBER}m")
-_ANGLES = re.compile(rf"([gf])\.pry ?\({_NUMBER}°?, ?{_NUMBER}°?, ?{_NUMBER}°?\)")
+_GIMBAL = re.compile(rf"g\.pry ?\({_NUMBER}°?, ?{_NUMBER}°?, ?{_NUMBER}°?\)")
 
 
 class Subtitles:
@@ -59,10 +59,13 @@ def _times(cues: list[str]) -> list[float | None]:
     """Seconds into the video. A file without cue times has only the dates to go by."""
     stamps = [_CUE_TIME.search(cue) for cue in cues]
     if any(stamps):
-        return [s and 3600 * int(s[1]) + 60 * int(s[2]) + float(s[3].replace(",", ".")) for s in stamps]
+        return [
+            3600 * int(each[1]) + 60 * int(each[2]) + float(each[3].replace(",", ".")) if each else None
+            for each in stamps
+        ]
     dates = [_date(cue) for cue in cues]
     first = next((date for date in dates if date), datetime.min)
-    return [date and (date - first).total_seconds() for date in dates]
+    return [(date - first).total_seconds() if date else None for date in dates]
 
 
 def _date(cue: str) -> datetime | None:
@@ -99,8 +102,9 @@ def _pose(cue: str, latitude_first: bool) -> Pose | None:
     height = next((values[key] for key in ("rel_alt", "barometer", "hb") if key in values), None)
     if stated := _HEIGHT.search(cue):
         height = float(stated[1])
-    angles = {part: [float(angle) for angle in three] for part, *three in _ANGLES.findall(cue)}
-    pitch, roll, yaw = angles.get("g") or [values.get(f"gb_{axis}") for axis in ("pitch", "roll", "yaw")]
+    pitch, roll, yaw = (values.get(f"gb_{axis}") for axis in ("pitch", "roll", "yaw"))
+    if gimbal := _GIMBAL.search(cue):
+        pitch, roll, yaw = map(float, gimbal.groups())
     focal = values.get("focal_len", 0)
     if focal >= 100 and "." not in texts["focal_len"]:
         focal /= 10

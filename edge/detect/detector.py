@@ -3,7 +3,6 @@
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from copy import copy
 from dataclasses import replace
 from itertools import islice
 from typing import TypeVar
@@ -28,16 +27,9 @@ class Detector:
         parts = [meaning_of(name).part for name in card.classes]
         self._groups = np.array([parts.index(part) for part in parts])
         self._network_threads = ThreadPoolExecutor(backend.lanes, "network")
-        self._zoom: Callable[[int, int], float] | None = None
 
     def with_threshold(self, score_threshold: float) -> "Detector":
         return Detector(self.card.model_copy(update={"score_threshold": score_threshold}), self.backend)
-
-    def with_zoom(self, zoom: Callable[[int, int], float]) -> "Detector":
-        """`zoom` gives the scale of the finest tiles, from a picture's width and height."""
-        zoomed = copy(self)
-        zoomed._zoom = zoom
-        return zoomed
 
     def detect(self, image: np.ndarray, zoom: float | None = None) -> Detections:
         """`image` is upright RGB of any size. `zoom` sets the scale of its finest tiles."""
@@ -66,9 +58,7 @@ class Detector:
     def _start(
         self, image: np.ndarray, zoom: float | None = None
     ) -> tuple[list[View], Future[list[Detections]]]:
-        views = views_of(
-            image, self.card.input_shape, zoom or (self._zoom(*image.shape[1::-1]) if self._zoom else None)
-        )
+        views = views_of(image, self.card.input_shape, zoom)
         pictures = [view.pixels for view in views]
         return views, self._network_threads.submit(self.backend.run, pictures, self.card.score_threshold)
 

@@ -58,7 +58,7 @@ def survey_page(
         mapped=census.placement.origin is not None,
         colours=colours,
         box=[west - span / 30, -north - span / 30, east - west + span / 15, north - south + span / 15],
-        dot=max(span / 330, 0.35),
+        dot=max(span / 220, 0.35),
         bar_m=max(
             step * 10 ** math.floor(math.log10(span / 4))
             for step in (1, 2, 5)

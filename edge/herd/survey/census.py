@@ -15,9 +15,11 @@ from edge.herd.survey.view import View, body_length_m
 from edge.species import Meaning
 
 GRAZING_LIMIT_M_S = 0.25  # above it the herd walks, and may outrun the passes
-_MODEL_DOUBT = 2  # real animals do not stray quite as the links assume
+_MODEL_DOUBT = 3  # real animals do not stray quite as the links assume
 _DUPLICATE_SHARE = 0.5  # of the animals that come from nowhere
-_MIN_SHARE = 0.25  # of the sightings that a real animal would have had
+_JITTER_S2 = 4
+# Under this share of the sightings that an animal should have had, it is real with this chance.
+_FLICKERS = ((0.5, 0.7), (0.25, 0.3))
 
 
 @dataclass(frozen=True)
@@ -58,13 +60,16 @@ def take_census(views: Sequence[View], meanings: Sequence[Meaning], gps_error_m:
 
     hits, missed = np.bincount(seen.tracklets), np.bincount(seen.tracklets, seen.missed)
     first, last = _extremes(seen.tracklets, np.arange(len(seen.places)))
-    starts, ends = (Ends(seen.views[rows], seen.times[rows], seen.places[rows]) for rows in (first, last))
+    motion, velocities = _motion_within_passes(seen, body_m)
+    starts, ends = (
+        Ends(seen.views[rows], seen.times[rows], seen.places[rows], velocities) for rows in (first, last)
+    )
     # Between a tracklet's ends the animal was surely there. Ten imagined looks steady a short flight.
     miss_rate = (missed.sum() + 1) / (missed.sum() + np.maximum(hits - 2, 0).sum() + 10)
     species = np.unique([meaning.species or "" for meaning in meanings], return_inverse=True)[1]
     crowding = np.bincount(seen.tracklets, seen.crowding) / hits
     tracklets = Tracklets(starts, ends, hits, crowding, species[_votes(seen, seen.tracklets)])
-    links = link(placement.views, tracklets, _motion_within_passes(seen, body_m), miss_rate)
+    links = link(placement.views, tracklets, motion, miss_rate)
     graph = sparse.coo_array((np.ones(len(links.later)), (links.earlier, links.later)), (len(hits),) * 2)
     owners = connected_components(graph, directed=False)[1]
 
@@ -72,7 +77,8 @@ def take_census(views: Sequence[View], meanings: Sequence[Meaning], gps_error_m:
     hits = np.bincount(owners, hits)
     chances = hits + np.bincount(owners, missed) + links.looks_before[first] + links.looks_after[last]
     real = np.where(hits > 1, 1, links.real[first])
-    real[(hits > 1) & (hits < _MIN_SHARE * (1 - miss_rate) * chances)] = 0.3
+    for share, chance in _FLICKERS:
+        real[(hits > 1) & (hits < share * (1 - miss_rate) * chances)] = chance
     counted, owners = real > 0.5, owners[seen.tracklets]
 
     unseen = miss_rate ** chances[counted]
@@ -80,25 +86,22 @@ def take_census(views: Sequence[View], meanings: Sequence[Meaning], gps_error_m:
     variance = _MODEL_DOUBT * links.variance + (real * (1 - real)).sum() + never_seen
     total, notes = int(counted.sum()), list(placement.notes)
     margin = 2 * math.sqrt(variance + (_DUPLICATE_SHARE * links.unexplained) ** 2)
-    speed = math.hypot(abs(links.motion.drift), links.motion.speed)
-    walking = _passes_overlap(placement) and (
-        speed > GRAZING_LIMIT_M_S or links.unexplained > 3 + 0.04 * total
-    )
-    if walking:
-        margin = max(margin, 3 * links.unexplained, min(speed, 1) * 0.6 * total)
+    speed = math.hypot(abs(links.motion.drift), max(links.motion.speed, motion.speed))
+    low, high = round(min(total, expected) - margin), round(max(total, expected) + margin)
+    walking = speed > GRAZING_LIMIT_M_S or links.unexplained > 3 + 0.04 * total
+    if walking and any(revisits(placement.views)):
+        factor = 1 + min(
+            max(1.2 * speed, 4 * links.unexplained / max(total, 1)), 1
+        )  # as simulated walks need
+        low, high = min(low, round(total / factor)), max(high, round(total * factor))
         notes.append(
             "The passes disagree about where the animals were: they walked, or were often missed. "
             "Some may be counted twice or never. Fly while they graze or rest."
         )
-    low, high = round(min(total, expected) - margin), round(max(total, expected) + margin)
     if len(by_piece := _count_by_piece(placement.pieces[seen.views], owners, counted)) > 1:
         low, high = min(low, by_piece.max()), max(high, by_piece.sum())
     animals, outvoted = _clearest(seen, owners, counted), _clearest(seen, owners, ~counted)
     return Census(placement, animals, outvoted, (int(max(low, 0)), int(high)), len(by_piece), notes)
-
-
-def _passes_overlap(placement: Placement) -> bool:
-    return next(revisits(placement.views), None) is not None
 
 
 def _extremes(groups: np.ndarray, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -107,18 +110,26 @@ def _extremes(groups: np.ndarray, values: np.ndarray) -> tuple[np.ndarray, np.nd
     return order[sizes.cumsum() - sizes], order[sizes.cumsum() - 1]
 
 
-def _motion_within_passes(seen: Sightings, body_m: float) -> Motion:
-    whole = np.flatnonzero(seen.whole)
-    groups = np.unique(seen.tracklets[whole], return_inverse=True)[1]
-    first, last = (whole[rows] for rows in _extremes(groups, whole))
-    seconds = seen.times[last] - seen.times[first]
-    telling = seconds >= max(1, seconds.max(initial=0) / 10, np.median(seconds) if len(seconds) else 0)
-    velocities = (seen.places[last] - seen.places[first])[telling] / seconds[telling]
-    if len(velocities) < 3:
-        return Motion(0j, 0.1, body_m)
+def _motion_within_passes(seen: Sightings, body_m: float) -> tuple[Motion, np.ndarray]:
+    """The herd's, and each tracklet's velocity against it, from a line through its uncut sightings."""
+
+    def total(values: np.ndarray) -> np.ndarray:
+        return np.bincount(seen.tracklets, values * seen.whole)
+
+    seconds = seen.times - (total(seen.times) / total(np.ones(len(seen.times))).clip(1))[seen.tracklets]
+    spans, moments = (
+        total(seconds**2),
+        total(seconds * seen.places.real) + 1j * total(seconds * seen.places.imag),
+    )
+    telling = spans >= max(0.5, np.median(spans))
+    if telling.sum() < 3:
+        return Motion(0j, 0.1, body_m), np.zeros(len(spans), complex)
+    velocities = moments[telling] / spans[telling]
     drift = median_place(velocities)
     speed = max(float(np.median(np.abs(velocities - drift))) / 1.2, 0.02)
-    return Motion(drift if abs(drift) > 3 * speed / math.sqrt(len(velocities)) else 0j, speed, body_m)
+    drift *= abs(drift) > 3 * speed / math.sqrt(len(velocities))
+    # The shorter a tracklet, the more of its velocity is the jitter of its boxes.
+    return Motion(drift, speed, body_m), (moments - drift * spans) / (spans + _JITTER_S2)
 
 
 def _votes(seen: Sightings, owners: np.ndarray) -> np.ndarray:

@@ -40,6 +40,7 @@ class Ends:
     views: np.ndarray
     times: np.ndarray
     places: np.ndarray
+    velocities: np.ndarray  # during the tracklet, against the herd's
 
 
 @dataclass(frozen=True)
@@ -56,6 +57,11 @@ class Motion:
     drift: complex  # of the whole herd, in metres a second
     speed: float  # of each animal about that, along one axis
     body_m: float
+    persistence: float = 0.5  # how much of its own velocity an animal keeps
+
+    def step(self, velocities: np.ndarray, seconds: np.ndarray) -> np.ndarray:
+        """The expected one. `seconds` is negative for where an animal came from."""
+        return self.drift * seconds + self.persistence * velocities * _strayed_s(seconds)
 
     def spread(self, seconds: np.ndarray) -> np.ndarray:
         return np.hypot(0.2 * self.body_m, self.speed * _strayed_s(seconds)).clip(max=_MAX_SPREAD_M)
@@ -91,7 +97,7 @@ def _unseen(
     motion: Motion,
     miss_rate: float,
 ) -> Unseen:
-    """In later (+1) or earlier (-1) views. `links` gives each link's tracklet, and the time at its far end."""
+    """In later (+1) or earlier (-1) views. `links` are each link's tracklet, and its far end's time."""
     looks = np.zeros((2, len(ends.times), len(_STEPS)), np.float32)  # in its own pass, and in others
     in_others, between = np.ones(len(ends.times)), np.ones(len(links[0]))
     times = direction * np.array([view.view.time for view in views])[::direction]
@@ -110,7 +116,10 @@ def _unseen(
         )
         rows = rows[(direction * (index - ends.views[rows]) > 0) & (in_others[rows] > HIDDEN)]
         seconds = view.view.time - ends.times[rows]
-        places, spreads = ends.places[rows] + motion.drift * seconds, motion.spread(seconds)
+        places, spreads = (
+            ends.places[rows] + motion.step(ends.velocities[rows], seconds),
+            motion.spread(seconds),
+        )
         inside = (depths(footprint, places) - margin) / spreads
         other = (np.abs(seconds) > PASS_S).astype(int)
         deep, edge = inside > _RINGS[-1], np.abs(inside) <= _RINGS[-1]
@@ -136,7 +145,8 @@ def link(views: Sequence[Placed], tracklets: Tracklets, motion: Motion, miss_rat
         seconds = starts.times[later] - ends.times[earlier]
         steps = starts.places[later] - ends.places[earlier]
         spreads = motion.spread(seconds)
-        strays = np.abs(steps - motion.drift * seconds) ** 2 / spreads**2
+        velocities = np.stack((ends.velocities[earlier], starts.velocities[later]))
+        strays = (np.abs(steps - motion.step(velocities, seconds)) ** 2).mean(0) / spreads**2
         missed = after.in_pass[earlier] * before.in_pass[later] * np.sqrt(after.between * before.between)
         between = miss_rate ** (starts.views[later] - ends.views[earlier] - 1)
         missed = np.where(seconds <= PASS_S, np.maximum(missed, between), missed)
@@ -144,8 +154,16 @@ def link(views: Sequence[Placed], tracklets: Tracklets, motion: Motion, miss_rat
         odds /= last[earlier] * first[later] * tracklets.crowding[later]
         odds[tracklets.species[earlier] != tracklets.species[later]] *= 0.03
         chances = _marginals(earlier, later, odds, count)
-        guess, motion = motion, _refined(motion, chances * 6 / (4 + strays), chances, steps, seconds)
-        if abs(motion.drift - guess.drift) + abs(motion.speed - guess.speed) < 0.06 * guess.speed:
+        guess, motion = (
+            motion,
+            _refined(motion, chances * 6 / (4 + strays), chances, steps, seconds, velocities),
+        )
+        if (
+            abs(motion.drift - guess.drift)
+            + abs(motion.speed - guess.speed)
+            + abs(motion.persistence - guess.persistence) * guess.speed / 2
+            < 0.06 * guess.speed
+        ):
             break
     # Each lone sighting is now taken for an animal or not, and the others are linked afresh without it.
     real = before.ever * after.ever / (before.ever * after.ever + false)
@@ -183,7 +201,7 @@ def _false_odds(tracklets: Tracklets, unseen: np.ndarray, seen_m2: float) -> np.
 
 
 def _strayed_s(seconds: np.ndarray) -> np.ndarray:
-    return np.abs(seconds) / np.sqrt(1 + np.abs(seconds) / _STRAIGHT_S)
+    return seconds / np.sqrt(1 + np.abs(seconds) / _STRAIGHT_S)
 
 
 def _candidates(starts: Ends, ends: Ends, motion: Motion) -> tuple[np.ndarray, np.ndarray]:
@@ -218,16 +236,31 @@ def _marginals(earlier: np.ndarray, later: np.ndarray, odds: np.ndarray, count: 
 
 
 def _refined(
-    motion: Motion, weights: np.ndarray, chances: np.ndarray, steps: np.ndarray, seconds: np.ndarray
+    motion: Motion,
+    weights: np.ndarray,
+    chances: np.ndarray,
+    steps: np.ndarray,
+    seconds: np.ndarray,
+    velocities: np.ndarray,
 ) -> Motion:
     """A step of expectation-maximisation. A few imagined grazers steady a small herd's estimate."""
-    telling = seconds > 15
-    weights, steps, seconds = weights[telling], steps[telling], seconds[telling]
-    precision = weights / _strayed_s(seconds) ** 2
-    drift = ((precision * seconds * steps).sum() + 3 * motion.drift) / ((precision * seconds**2).sum() + 3)
-    squares = (precision * np.abs(steps - drift * seconds) ** 2).sum() / 2
+    telling = seconds > 1.5 * PASS_S
+    weights, steps, seconds, velocities = (
+        weights[telling],
+        steps[telling],
+        seconds[telling],
+        velocities[:, telling],
+    )
+    spans = _strayed_s(seconds)
+    paces, shares = steps / spans, seconds / spans
+    own = motion.persistence * velocities.mean(0)
+    drift = ((weights * shares * (paces - own)).sum() + 3 * motion.drift) / ((weights * shares**2).sum() + 3)
+    paces -= drift * shares
+    kept = (weights * (paces * velocities.conj()).real).sum()
+    persistence = np.clip(kept / ((weights * np.abs(velocities) ** 2).sum() + 20 * _GRAZING_M_S**2), 0, 1.3)
+    squares = (weights * np.abs(paces - persistence * velocities) ** 2).sum() / 4
     speed = np.sqrt((squares + 2 * _GRAZING_M_S**2) / (chances[telling].sum() + 2))
-    return Motion(complex(drift), float(speed), motion.body_m)
+    return Motion(complex(drift), float(speed), motion.body_m, float(persistence))
 
 
 def _likeliest(

@@ -185,8 +185,8 @@ def _doubts(
             doubts.append(
                 (
                     "too_high" if species in present or not present else None,
-                    f"The flight was too high to count {species}: one is {pixels:.0f} pixels long, and the model "
-                    f"needs {MIN_PIXELS}. With this camera, fly below {height_m:.0f} m.",
+                    f"The flight was too high to count {species}: one is {pixels:.0f} pixels long, "
+                    f"and the model needs {MIN_PIXELS}. With this camera, fly below {height_m:.0f} m.",
                 )
             )
     if coverage.pasture and coverage.share < COMPLETE:

@@ -241,9 +241,7 @@ def _without_map(
             cure = (
                 f"{lacking} Give what is missing."
                 if lacking
-                else (
-                    "They have no GPS position; use the drone's own files, or count each with `edge-herd count`."
-                )
+                else ("They have no GPS position; use the drone's own files, or `edge-herd count`.")
             )
             raise UserError(f"{second.name} cannot be aligned with {first.name}. {cure}")
     finder = Ties(placed, body_m)

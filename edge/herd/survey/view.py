@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from edge.boxes import centres, overlapping_pairs, sizes
+from edge.boxes import centres, overlapping_pairs, share_inside, sizes
 from edge.detections import Detections
 from edge.herd.survey.geometry import Camera
 from edge.pose import Pose
@@ -13,6 +13,7 @@ from edge.species import Meaning
 
 _ADULT_LENGTHS_M = {"cattle": 2.2, "yak": 2.2, "sheep": 1.2}
 _EDGE_PIXELS, _MIN_PIXELS = 2, 3
+_PART_INSIDE, _PART_SCORE = 0.8, 0.6
 _SAME_SPOT = 0.22  # of a box's length; side by side, two animals are further apart
 
 
@@ -77,12 +78,14 @@ class Placed:
 
 
 def _doubles(found: Detections) -> np.ndarray:
-    """Boxes that stand on the spot of a surer one of their class."""
-    first, second = overlapping_pairs(found.boxes)
+    """Boxes on the spot of a surer one of their class, or inside one that is far surer: a calf is not."""
+    surer, other = overlapping_pairs(found.boxes)
     middles, lengths = centres(found.boxes), sizes(found.boxes).max(1)
     ranks = np.argsort(np.argsort(-found.scores, kind="stable"))
-    close = np.hypot(*(middles[first] - middles[second]).T) < _SAME_SPOT * np.minimum(
-        lengths[first], lengths[second]
+    apart = np.hypot(*(middles[surer] - middles[other]).T) / np.minimum(lengths[surer], lengths[other]).clip(
+        1
     )
-    double = close & (found.classes[first] == found.classes[second]) & (ranks[first] < ranks[second])
-    return np.isin(np.arange(len(found)), second[double])
+    inside = share_inside(found.boxes[other], found.boxes[surer]) > _PART_INSIDE
+    part = inside & (found.scores[other] < _PART_SCORE * found.scores[surer])
+    double = ((apart < _SAME_SPOT) | part) & (ranks[surer] < ranks[other])
+    return np.isin(np.arange(len(found)), other[double & (found.classes[surer] == found.classes[other])])

@@ -80,7 +80,8 @@ def write_still(path, picture, pose, seconds=0, xmp=True):
     }
     tags = (
         f'<rdf:Description drone-dji:RelativeAltitude="{pose.height_m:+.2f}" '
-        f'drone-dji:GimbalYawDegree="{pose.yaw_deg:+.2f}" drone-dji:GimbalPitchDegree="{pose.pitch_deg:+.2f}" '
+        f'drone-dji:GimbalYawDegree="{pose.yaw_deg:+.2f}" '
+        f'drone-dji:GimbalPitchDegree="{pose.pitch_deg:+.2f}" '
         f'drone-dji:GimbalRollDegree="{pose.roll_deg:+.2f}"/>'
     )
     path.parent.mkdir(parents=True, exist_ok=True)

@@ -28,6 +28,7 @@ from edge.report.schemas import SurveyEvent
 from edge.report.survey_log import FlightLog
 from edge.sim.broker import LOOPBACK, free_port
 from edge.sim.flight import Flight
+from tests.edge.delivery.rig import check_schema
 from tests.edge.rig import HttpCamera, eventually
 from tests.edge.survey.flights import LIVESTOCK, SMALL, painted, write_pasture
 
@@ -235,6 +236,8 @@ def test_live_flights_with_mavlink_and_a_power_cut(site):
             tell(landed, surveys)
             fly()
             tell(landed, lambda: len(surveys()) == 2)
+    check_schema("event", site.heard.all("air/event"))
+    check_schema("state", site.heard.all("air/state"))
     first, second = map(SurveyEvent.model_validate, surveys())
     assert (first.total, second.total) == (9, 9) and first.flight != second.flight
     assert "after a restart" in first.notes[-1]

@@ -15,12 +15,36 @@ from edge.species import meaning_of
 @pytest.mark.parametrize(
     ("lens", "height", "angles", "pixel", "above", "offset", "ground"),
     [
-        ((4000, 3000, 2800), 50, (0, -90, 0), (3000, 500), (36, 100), (17.857, 17.857), (36.0001609, 100.0001981)),
-        ((4000, 3000, 2800), 50, (180, -90, 180), (3000, 500), (36, 100), (17.857, 17.857), (36.0001609, 100.0001981)),
+        (
+            (4000, 3000, 2800),
+            50,
+            (0, -90, 0),
+            (3000, 500),
+            (36, 100),
+            (17.857, 17.857),
+            (36.0001609, 100.0001981),
+        ),
+        (
+            (4000, 3000, 2800),
+            50,
+            (180, -90, 180),
+            (3000, 500),
+            (36, 100),
+            (17.857, 17.857),
+            (36.0001609, 100.0001981),
+        ),
         ((1920, 1080, 1371.022), 40, (90, -45, 0), (960, 810), (36, 100), (0, 26.837), (36, 100.0002977)),
-        ((3840, 2160, 2443.884), 60, (-135, -60, 5), (500, 1800), (-34.5, -58.5), (-38.42, 13.527), (-34.5003463, -58.4998527)),
+        (
+            (3840, 2160, 2443.884),
+            60,
+            (-135, -60, 5),
+            (500, 1800),
+            (-34.5, -58.5),
+            (-38.42, 13.527),
+            (-34.5003463, -58.4998527),
+        ),
     ],
-)  # fmt: skip
+)
 def test_a_pixel_lands_on_the_known_spot(lens, height, angles, pixel, above, offset, ground):
     place = height * np.exp(1j * np.radians(angles[0])) * Camera(*lens, *angles[1:]).flat(np.array([pixel]))
     assert place[0] == pytest.approx(complex(*offset), abs=0.01)
@@ -30,7 +54,7 @@ def test_a_pixel_lands_on_the_known_spot(lens, height, angles, pixel, above, off
 def test_the_sky_and_far_ground_have_no_place():
     camera = Camera(1920, 1080, 1371.022, -10, 0)
     assert np.isnan(camera.flat(np.array([(960, 100), (960, 560)]))).all()
-    assert 0 < area(camera.footprint()) and np.abs(camera.footprint()).max() <= REACH + 1e-9
+    assert area(camera.footprint()) > 0 and np.abs(camera.footprint()).max() <= REACH + 1e-9
 
 
 def test_any_camera_maps_there_and_back_and_knows_its_footprint():

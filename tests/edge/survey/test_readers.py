@@ -25,23 +25,33 @@ def subtitles(tmp_path, text, **options):
 @pytest.mark.parametrize(
     ("cue", "told"),
     [
-        ("HOME(1.0,2.0)\nGPS(149.0251,-20.2533,16) BAROMETER:1.9", (-20.2533, 149.0251, 1.9, None, None, 0, None)),
+        (
+            "HOME(1.0,2.0)\nGPS(149.0251,-20.2533,16) BAROMETER:1.9",
+            (-20.2533, 149.0251, 1.9, None, None, 0, None),
+        ),
         ("GPS(8.2090,47.4692,16) Hb:30.5 Hs:31", (47.4692, 8.209, 30.5, None, None, 0, None)),
         ("GPS(36.6146,-6.1120,0.0M) BAROMETER:12.3M", (36.6146, -6.112, 12.3, None, None, 0, None)),
         ("GPS(-33.5,151.2,17)", (-33.5, 151.2, None, None, None, 0, None)),
         (
-            "GPS (8.2, 47.4, 18), D 49.21m, H 45.60m, H.S n/a, F.PRY (2.7°, -7.0°, 110.1°), G.PRY (-84.4°, 0.5°, 110.4°)",
+            "GPS (8.2, 47.4, 18), D 49.21m, H 45.60m, H.S n/a, "
+            "F.PRY (2.7°, -7.0°, 110.1°), G.PRY (-84.4°, 0.5°, 110.4°)",
             (47.4, 8.2, 45.6, 110.4, -84.4, 0.5, None),
         ),
-        ("[focal_len : 240] [latitude : 3.5] [longtitude : -7.5] [altitude: 213.9]", (3.5, -7.5, None, None, None, 0, 24)),
-        ("[focal_len : 240] [dzoom_ratio: 20000, delta:0] [latitude: 1] [longitude: 2]", (1, 2, None, None, None, 0, 48)),
+        (
+            "[focal_len : 240] [latitude : 3.5] [longtitude : -7.5] [altitude: 213.9]",
+            (3.5, -7.5, None, None, None, 0, 24),
+        ),
+        (
+            "[focal_len : 240] [dzoom_ratio: 20000, delta:0] [latitude: 1] [longitude: 2]",
+            (1, 2, None, None, None, 0, 48),
+        ),
         (
             "<font>[focal_len: 162.00] [latitude: -3.5] [longitude: 7.5] [rel_alt: 40.100 abs_alt: 900.4] "
             "[gb_yaw: -12.5 gb_pitch: -90.0 gb_roll: 0.0] </font>",
             (-3.5, 7.5, 40.1, -12.5, -90, 0, 162),
         ),
     ],
-)  # fmt: skip
+)
 def test_every_dialect(tmp_path, cue, told):
     for text in (CUE.format(cue), "\ufeff\n" + CUE.format(cue).replace("\n", " \r\n")):
         assert astuple(subtitles(tmp_path, text).pose_at(1))[:7] == pytest.approx(told)
@@ -136,10 +146,12 @@ def test_geotags_in_every_quarter_of_the_globe(tmp_path):
 
 
 SQUARE, HOLE = [[0, 0], [2, 0], [2, 2], [0, 2], [0, 0]], [[1, 1], [1.5, 1], [1.5, 1.5], [1, 1.5], [1, 1]]
-KML = """<?xml version="1.0" encoding="UTF-8"?><kml xmlns="http://www.opengis.net/kml/2.2"><Placemark><Polygon>
+KML = """<?xml version="1.0" encoding="UTF-8"?>
+<kml xmlns="http://www.opengis.net/kml/2.2"><Placemark><Polygon>
 <outerBoundaryIs><LinearRing><coordinates> 0,0,9 2,0,9
  2, 2,9 0,2,9 0,0,9 </coordinates></LinearRing></outerBoundaryIs><innerBoundaryIs><LinearRing>
-<coordinates>1,1 1.5,1 1.5,1.5 1,1.5 1,1</coordinates></LinearRing></innerBoundaryIs></Polygon></Placemark></kml>"""
+<coordinates>1,1 1.5,1 1.5,1.5 1,1.5 1,1</coordinates></LinearRing></innerBoundaryIs>
+</Polygon></Placemark></kml>"""
 
 
 @pytest.mark.parametrize(
