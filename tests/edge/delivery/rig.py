@@ -49,7 +49,7 @@ class PersistentMosquitto(Mosquitto):
 
 
 class Wire:
-    """A TCP relay to the broker. While `deaf`, it loses all that the client sends."""
+    """A TCP relay to the broker. A connection that it has while `deaf` loses all that the client sends."""
 
     def __init__(self, broker_port):
         self._server = socket.create_server((LOOPBACK, 0))
@@ -71,7 +71,7 @@ class Wire:
                 threading.Thread(target=self._relay, args=self._server.accept()[:1], daemon=True).start()
 
     def _relay(self, client):
-        cuts = self._cuts
+        cuts, deaf = self._cuts, False
         with suppress(OSError), client, socket.create_connection((LOOPBACK, self._broker_port)) as broker:
             for end in (client, broker):
                 end.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
@@ -80,7 +80,8 @@ class Wire:
                 for end in select.select([client, broker], [], [], 0.02)[0]:
                     if not (data := end.recv(65536)):
                         return
-                    if end is client and self.deaf:
+                    deaf |= self.deaf  # for good, since TCP never leaves a hole in a stream
+                    if end is client and deaf:
                         self.swallowed += data
                     else:
                         (broker if end is client else client).sendall(data)
