@@ -198,7 +198,7 @@ def test_two_rests_in_one_place_are_not_one_long_rest(cows):
 
 @pytest.mark.parametrize("gap", ["restart", "dark", "no frames"])
 def test_time_unseen_is_no_evidence_and_loses_none(gap):
-    pen = stall().play(400, with_down_cow, 2)
+    pen = stall().play(400, with_down_cow)
     if gap == "restart":
         pen.restart()
     if gap == "dark":
@@ -210,8 +210,14 @@ def test_time_unseen_is_no_evidence_and_loses_none(gap):
     assert pen.state("immobile") == {"state": "raised", "animals": 1}
 
 
+def test_another_cow_in_the_stall_after_a_dark_night_starts_afresh():
+    pen = stall().play(400, with_down_cow)
+    pen.go_blind(10 * HOUR)
+    assert pen.play(400, lambda time: [*herd(time), (626, 302)]).story() == []
+
+
 def test_a_down_cow_that_is_taken_away_unseen_clears_in_the_end():
-    pen = stall().play(30, with_down_cow).play(700, with_down_cow, 10).play(2.2 * HOUR, herd, 30)
+    pen = stall().play(30, with_down_cow).play(700, with_down_cow, 10).play(1500, herd, 30)
     assert pen.story() == ["immobile raised", "immobile cleared"]
     assert "can no longer be seen" in pen.events[1].fields["message"]
 
@@ -270,6 +276,14 @@ def test_a_calf_may_be_alone_for_hours_and_a_lamb_may_not(young, adults, limit_s
     pen = Pen().play(1.1 * limit_s, strays(CORNER, young, adults), 40)
     raised_between(pen, "calf_alone", limit_s, 1.1 * limit_s)
     assert pen.events[0].fields["message"].startswith("A calf" if young == 1 else "A lamb")
+
+
+def test_a_resting_cow_that_the_herd_leaves_behind_is_not_isolated():
+    def scene(time):
+        shift = np.interp(time, (600, 900), (550, 0))
+        return [*herd(time, GRID + np.array((shift, 0))), along(time, (0, (1100, 250)), (16, (1100, 450)))]
+
+    assert Pen().play(0.9 * HOUR, scene, 30).story() == []
 
 
 def test_weaned_calves_are_unknown():

@@ -21,6 +21,7 @@ HERD_RADII = 2  # a herd thins out towards its rim, where wide gaps are normal
 USUAL_MARGIN, USUAL_DAYS = 1.5, 3
 VIEW_SHARE = 0.3  # of the picture's diagonal: as far off as a pen lets a calf get
 HERD_IN_VIEW = 0.8
+USUAL_REST_S = 7200
 REJOINED_S, LOST_S = 120, 1800
 
 
@@ -59,6 +60,7 @@ class Isolated:
                     LEAST_GAP * herd.body_m[kin[0]],
                 )
         judged = ~np.isnan(gaps) & ~herd.young
+        gaps[judged & (herd.at["feed"] | herd.at["water"])] = 0  # a late meal is no withdrawal
         widest = gaps[judged & herd.sure].max(initial=0) if judged.any() else None
         self._widest.add(herd.local_time, widest, herd.seen_s)
         if widest is None:
@@ -152,7 +154,9 @@ class _Loners:
                     findings[key] = None
             elif unseen_s < LOST_S:
                 findings[key], self._last[key] = None, [x, y, unseen_s + herd.seen_s]
-        apart = free & herd.sure & (gaps > limits)
+        # The herd often grazes away from an adult that is lying down; she follows when she gets up.
+        napping = herd.resting & (herd.still_s < USUAL_REST_S) & ~herd.young
+        apart = free & herd.sure & ~napping & (gaps > limits)
         for row in np.flatnonzero(apart & _company_in_view(herd, limits)) if apart.any() else ():
             if free[row]:
                 follow(str(self._next_key), row)

@@ -30,7 +30,7 @@ from edge.herd.zones import Zones
 FORMAT = 1
 GLANCE_S = 5.0
 HITCH_S, LONGEST_STEP_S = 5.0, 90.0
-RESTING_S = 300
+LONG_BLIND_S = 1800
 SUSPECT_S = 3600  # what was never seen to move for so long starts no new case but `immobile`
 CLASS_AGREEMENT = 0.8
 
@@ -83,6 +83,7 @@ class FixedFlags:
         ]
         self._glance_s = min([GLANCE_S, *(duration / 40 for duration in durations)])
         self._time: float | None = None
+        self._glanced_at: float | None = memory.get("glanced_at")  # on the farm's clock
         self._step_s = self._unjudged_s = 0.0
 
     def see(self, sight: Sight, tracks: Tracks) -> list[Event]:
@@ -110,7 +111,12 @@ class FixedFlags:
         return {each.flag.name: each.flag.state() for each in self._all}
 
     def memory(self) -> dict[str, Any]:
-        shared = {"format": FORMAT, "rests": self._rests.memory(), "counts": self._counts.memory()}
+        shared = {
+            "format": FORMAT,
+            "rests": self._rests.memory(),
+            "counts": self._counts.memory(),
+            "glanced_at": self._glanced_at,
+        }
         return shared | {each.flag.name: each.memory() | {"cases": each.flag.memory()} for each in self._all}
 
     def _seen_s(self, time: float) -> float:
@@ -139,6 +145,10 @@ class FixedFlags:
 
     def _glance(self, sight: Sight, tracks: Tracks) -> Glance:
         size, seen_s = (sight.width, sight.height), self._unjudged_s
+        if sight.local_time is not None:
+            if sight.local_time - (self._glanced_at or sight.local_time) > LONG_BLIND_S:
+                self._rests.doubt()
+            self._glanced_at = sight.local_time
         animals, rests = self._animals(sight, tracks)
         middles = centres(animals.boxes)
         young, body_m = self._young[animals.classes], self._body_m[animals.classes]
@@ -159,6 +169,6 @@ class FixedFlags:
             species=self._species[animals.classes],
             young=young,
             sure=(animals.scores >= CLASS_AGREEMENT) & (rests["walked_in"] | (rests["seen_s"] < SUSPECT_S)),
-            resting=rests["still_s"] > RESTING_S,
+            still_s=rests["still_s"],
             at={role: holding[:, roles == role].any(1) for role in ("feed", "water")},
         )

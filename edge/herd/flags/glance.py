@@ -9,6 +9,8 @@ from edge.herd.flags.flag import Finding, Flag
 from edge.herd.flags.ground import Ground
 from edge.herd.watch import Event
 
+RESTING_S = 300
+
 
 @dataclass(frozen=True)
 class Glance:
@@ -26,11 +28,15 @@ class Glance:
     species: np.ndarray
     young: np.ndarray
     sure: np.ndarray  # of its class, and that it is not an object
-    resting: np.ndarray
+    still_s: np.ndarray
     at: dict[str, np.ndarray]  # by a zone's role
 
     def __len__(self) -> int:
         return len(self.boxes)
+
+    @property
+    def resting(self) -> np.ndarray:
+        return self.still_s > RESTING_S
 
     def judge(self, flag: Flag, findings: dict[str, Finding | None]) -> list[Event]:
         return flag.judge(self.time, findings, self.seen_s, self.size)

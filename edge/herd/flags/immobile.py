@@ -7,7 +7,7 @@ from pydantic import Field
 
 from edge.herd.flags.flag import Finding, Flag, FlagSettings
 from edge.herd.flags.glance import Glance
-from edge.herd.flags.rests import GONE_S, HIDDEN_S, Rests
+from edge.herd.flags.rests import GONE_S, Rests, lapsed
 from edge.herd.flags.words import place, spoken
 from edge.herd.watch import Event
 
@@ -49,7 +49,7 @@ class Immobile:
     def memory(self) -> dict[str, Any]:
         return {}
 
-    def _finding(self, rest: np.void, herd: Glance) -> Finding:
+    def _finding(self, rest: np.ndarray, herd: Glance) -> Finding:
         still_s, boxes = float(rest["still_s"]), rest["box"][None].copy()
         where = place(boxes, herd.size)
         message = f"An animal {where} has not moved for {spoken(still_s)}. Check that it can get up."
@@ -60,7 +60,7 @@ class Immobile:
             all_clear = f"The animal {where} has moved, after {spoken(still_s)}."
         elif rest["object"]:
             all_clear = f"What stands {where} has never moved, and is taken for an object from now on."
-        elif rest["unseen_s"] >= HIDDEN_S:
+        elif lapsed(rest):
             all_clear = f"The animal that was not moving {where} can no longer be seen."
         return Finding(
             0 if all_clear else still_s, self._limit_s, message, boxes, earlier_s=still_s, all_clear=all_clear

@@ -16,7 +16,7 @@ from edge.herd.tracks import Tracks
 # In lengths of the animal's own box.
 STILL_RADIUS, SHAPE_CHANGE, WALK, BESIDE = 0.25, 0.25, 1.0, 1.5
 SAME_BOX = 0.04
-RISE = 0.12
+RISE = 0.12  # of its height
 COVER = 0.5  # so much of a place behind another box may hide its animal
 
 SETTLE_S = 60  # the place is the mean of the boxes over this time, and then stays put
@@ -24,7 +24,7 @@ BARE_S = 20  # after so long in plain view and empty, an animal that walks in is
 CALM_S = 30  # a track's box takes a while to follow a change
 GONE_S = 60  # so long a sign that the animal left ends the rest; a passer-by that took its track is quicker
 GAP_S = 630  # the longest absence that counts as part of a rest
-HIDDEN_S = 7200  # how long a rest waits behind another animal, or once its alarm is out
+HIDDEN_S = 7200  # how long a rest waits behind another animal
 OBJECT_KEPT_S = 7 * 86400
 MOST_OBJECTS = 100
 
@@ -61,6 +61,10 @@ class Rests:
 
     def forget_tracks(self) -> None:
         self.table["owner"] = -1
+
+    def doubt(self) -> None:
+        """After long unseen, another animal may have the place. Only the very same box resumes its rest."""
+        self.table["gone_s"][self.table["walked_in"] & ~self.table["alarmed"]] = GONE_S
 
     def follow(self, tracks: Tracks, size: tuple[int, int], seen_s: float) -> np.ndarray:
         """Gives each track's row of `table`."""
@@ -117,7 +121,7 @@ class Rests:
         vacated = ((table["bare_s"] >= BARE_S) | (table["unseen_s"] > GAP_S))[rows]
         stranger = ~own & vacated & walked[columns] & (table["left"] | ~table["alarmed"])[rows]
         ended = (table["gone_s"] >= GONE_S) & ~table["object"]
-        stale = table["object"] | _lapsed(table)
+        stale = table["object"] | lapsed(table)
         ranked = np.lexsort((~same, ~own, -table["still_s"][rows], vacated & stale[rows]))
         pairs = _first_of_each(ranked[((same | partial) & ~stranger & ~ended[rows])[ranked]], columns, rows)
         places = np.full(len(tracks), -1)
@@ -150,7 +154,7 @@ class Rests:
 
     def _sighted(self, seen: np.ndarray, seen_s: float) -> np.ndarray:
         seen["still_s"] += np.where(seen["unseen_s"] <= GAP_S, seen["unseen_s"], 0)
-        seen["still_s"] *= ~_lapsed(seen) | seen["alarmed"]
+        seen["still_s"] *= ~lapsed(seen) | seen["alarmed"]
         seen["seen_s"] += seen_s
         for column in ("unseen_s", "bare_s", "gone_s", "left"):
             seen[column] = 0
@@ -194,16 +198,15 @@ class Rests:
         suspect &= unseen_s < OBJECT_KEPT_S
         if suspect.sum() > MOST_OBJECTS:
             suspect &= unseen_s <= np.sort(unseen_s[suspect])[MOST_OBJECTS]
-        kept = suspect | table["alarmed"] | ~(brief | _lapsed(table))
+        kept = suspect | table["alarmed"] | ~(brief | lapsed(table))
         kept[places] = True
         self.table = table[kept]
         return (kept.cumsum() - 1)[places]
 
 
-def _lapsed(rests: np.ndarray) -> np.ndarray:
-    return (np.where(rests["left"], rests["unseen_s"], rests["bare_s"]) > GAP_S) | (
-        rests["unseen_s"] > HIDDEN_S
-    )
+def lapsed(rests: np.ndarray) -> np.ndarray:
+    absent_s = np.where(rests["left"], rests["unseen_s"], rests["bare_s"])
+    return (absent_s > GAP_S * (1 + rests["alarmed"])) | (rests["unseen_s"] > HIDDEN_S)
 
 
 def _first_of_each(pairs: np.ndarray, *sides: np.ndarray) -> np.ndarray:
