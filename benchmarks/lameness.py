@@ -12,7 +12,8 @@ from pathlib import Path
 import numpy as np
 
 from edge.boxes import clipped, sizes
-from edge.herd.flags.lameness import LamenessSettings
+from edge.herd.flags.lameness import Lameness, LamenessSettings
+from edge.herd.gait import Gait
 
 RATE, WIDTH, HEIGHT = 30, 1920, 1080
 SLOT_S = 12  # one walk, and the empty passage after it
@@ -98,10 +99,28 @@ def figures(walks, events, rng):
     return result | {"threshold: recall of 3 and 4": over[grades > 2].mean()}
 
 
+def other_herds(walks, events, rng):
+    """The sound walks alone; then with a quarter of them made slower and shorter in stride."""
+    sound = [each for each, walk in zip(events, walks, strict=True) if walk[1] == 1 and each["speed"]]
+    gaits = np.array([[each[name] for name in Gait._fields] for each in sound], float)
+    defaults, lame = LamenessSettings(), rng.random(len(gaits)) < 0.25
+    slowed = np.where(lame[:, None], gaits * Gait(1, 1, 0.75, 0.88, 1, 1), gaits)
+
+    def scores(gaits):
+        verdicts = map(Lameness(defaults, {}).score, map(Gait._make, gaits))
+        return np.array([verdict.score for verdict in verdicts if verdict])
+
+    return {
+        "sound herd: looks lame": np.mean(scores(gaits) > defaults.looks_lame),
+        "sound herd: flagged": np.mean(scores(gaits) > defaults.threshold),
+        "only speed and stride tell: AUC": auc(scores(slowed), lame[defaults.baseline_walks :]),
+    }
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path, help="the folder with keypoints.csv.gz and walks.csv")
-    parser.add_argument("--seeds", type=int, nargs="+", default=[101, 102, 103, 104, 105])
+    parser.add_argument("--seeds", type=int, nargs="+", default=range(201, 206))
     parser.add_argument("--jitter", type=float, default=0.02, help="of each edge, as a share of the box")
     parser.add_argument("--missed-legs", type=float, default=0.2)
     parser.add_argument("--rate", type=int, default=RATE, choices=(5, 10, 15, 30))
@@ -112,7 +131,7 @@ def main():
         shuffled = [walks[row] for row in rng.permutation(len(walks))]
         with tempfile.TemporaryDirectory() as folder:
             events = run(shuffled, Path(folder), rng, options)
-        results.append(figures(shuffled, events, rng))
+        results.append(figures(shuffled, events, rng) | other_herds(shuffled, events, rng))
         reasons.update(event["reason"] for event in events if event["reason"])
     for name in results[0]:
         values = [result[name] for result in results]

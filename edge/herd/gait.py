@@ -22,7 +22,7 @@ class Gait(NamedTuple):
     speed: float
     stride: float
     leg_span: float  # from hind legs to forelegs
-    back_height: float  # above the tops of the legs
+    back_height: float  # above the tops of the hind legs
 
     def as_json(self) -> dict[str, float | None]:
         return {name: None if np.isnan(value) else round(value, 4) for name, value in self._asdict().items()}
@@ -68,16 +68,20 @@ def measure(rows: np.ndarray) -> Gait | str:
         return "head_down"
     head_y = centres(heads["box"])[:, 1] / height
     drops = np.sort(head_y - body_of(heads)[:, 1] / height)
-    backs = (legs["box"] - body_of(legs))[:, 1] / height
-    pace = np.median(np.diff(path(times)))
-    stride, leg_span = _legs(legs["box"][:, [0, 2]] / length, path(legs["time"]), pace)
+    edges = legs["box"][:, [0, 2]] / length - path(legs["time"])[:, None]
+    stride = leg_span = back_height = np.nan
+    if (fore := _forelegs(edges)) is not None:
+        stride = _stride(edges, fore, path(legs["time"]), np.median(np.diff(path(times))))
+        leg_span = _middle_of_swing(edges[fore]) - _middle_of_swing(edges[~fore])
+        backs = (legs["box"] - body_of(legs))[~fore, 1] / height
+        back_height = float(backs.clip(*np.percentile(backs, (10, 90))).mean())
     return Gait(
         head_drop=float(drops[: len(drops) * 2 // 3].mean()),  # any cow may dip her head for a moment
         head_bob=_bob(head_y, heads["time"], path(heads["time"]), stride),
         speed=float(np.polyfit(times - times[0], x, 1)[0]),
         stride=stride,
         leg_span=leg_span,
-        back_height=float(np.median(backs)) if len(legs) >= FEWEST_LEGS else np.nan,
+        back_height=back_height,
     )
 
 
@@ -106,29 +110,36 @@ def _too_brief(body: np.ndarray) -> bool:
     return len(body) < FEWEST_FRAMES or np.minimum(np.diff(body["time"]), 0.5).sum() < SHORTEST_S
 
 
-def _legs(edges: np.ndarray, travelled: np.ndarray, pace: float) -> tuple[float, float]:
-    """The stride, and the span from hind legs to forelegs, from the left and right edges of leg boxes.
-
-    Each pair of legs opens twice in a stride. How far a box reaches from its pair's middle shows that,
-    whichever leg it is, and also when it holds both. `pace` is the distance from one frame to the next.
-    """
+def _forelegs(edges: np.ndarray) -> np.ndarray | None:
+    """Which leg boxes are forelegs, by their rear and front edges. None unless both pairs were seen."""
     if len(edges) < 2 * FEWEST_LEGS:
-        return np.nan, np.nan
-    edges = edges - travelled[:, None]
+        return None
     places = edges.mean(1)
-    fore = places > np.percentile(places, (5, 95)).mean()
-    if min(fore.sum(), (~fore).sum()) < FEWEST_LEGS:
-        return np.nan, np.nan
+    fore = places > _middle_of_swing(edges)
+    if min(fore.sum(), (~fore).sum()) < FEWEST_LEGS or places[fore].mean() - places[~fore].mean() < 0.25:
+        return None
+    return fore
+
+
+def _middle_of_swing(edges: np.ndarray) -> float:
+    """From the ends of the swing, which missed legs disturb less than they do the mean."""
+    return float(np.percentile(edges.mean(1), (3, 7, 93, 97)).mean())
+
+
+def _stride(edges: np.ndarray, fore: np.ndarray, travelled: np.ndarray, pace: float) -> float:
+    """Each pair of legs opens twice in a stride. `pace` is the distance from one frame to the next.
+
+    How far a box reaches from its pair's middle shows that, whichever leg it is, and also when it holds both.
+    """
     strides = STRIDES[4 * pace < STRIDES]
     power = np.zeros(len(strides))
     for pair in (fore, ~fore):
-        reach = abs(edges[pair] - places[pair].mean()).max(1)
+        reach = abs(edges[pair] - edges[pair].mean()).max(1)
         wave = _wave(reach - reach.mean(), travelled[pair], strides / 2)
         power += pair.sum() * wave**2 / (4 * reach.var() + 1e-6)
     best = power.argmax() if len(strides) else 0
     clear = 0 < best < len(strides) - 1 and power[best] > 8  # noise alone seldom gives so much
-    span = places[fore].mean() - places[~fore].mean()
-    return float(strides[best]) if clear else np.nan, float(span) if span > 0.25 else np.nan
+    return float(strides[best]) if clear else np.nan
 
 
 def _bob(head_y: np.ndarray, times: np.ndarray, travelled: np.ndarray, stride: float) -> float:

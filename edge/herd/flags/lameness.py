@@ -22,7 +22,7 @@ MOST_UNJUDGED = 20
 
 # Each measure's deviation in one dairy herd, signed so that more is lamer.
 USUAL_SPREAD = Gait(
-    head_drop=0.04, head_bob=0.01, speed=-0.075, stride=-0.04, leg_span=-0.01, back_height=0.009
+    head_drop=0.04, head_bob=0.012, speed=-0.075, stride=-0.04, leg_span=-0.011, back_height=0.011
 )
 SIGNS = {
     "carries its head low": ("head_drop",),
