@@ -26,6 +26,7 @@ def test_the_wheel_holds_the_starter_and_the_kernels_and_runs_alone(tmp_path):
     (wheel,) = builders.WheelBuilder(str(ROOT)).build(directory=str(tmp_path), versions=["standard"])
     with zipfile.ZipFile(wheel) as archive:
         assert "edge/detect/gpu/carafe.cu" in archive.namelist()
+        assert "edge/device/systemd/livestock-edge.service" in archive.namelist()
         assert sum(entry.file_size for entry in archive.infolist()) < 30e6
         archive.extractall(installed := tmp_path / "installed")
     write_photo(tmp_path / "farm.jpg", Farm(7, 0, seed=3).observe()[0])
@@ -41,6 +42,9 @@ def test_the_wheel_holds_the_starter_and_the_kernels_and_runs_alone(tmp_path):
         )
 
     process = run("edge", "run", "--source", "farm.jpg", "--cpu")
-    _, system, state, _ = (json.loads(line)["payload"] for line in process.stdout.splitlines())
-    assert (system["precision"], state["total"]) == ("int8", 7)
+    last = {
+        line["topic"].rpartition("/")[2]: line["payload"]
+        for line in map(json.loads, process.stdout.splitlines())
+    }
+    assert (last["system"]["precision"], last["state"]["total"]) == ("int8", 7)
     assert "pip install '.[train]'" in run("train", "models").stderr
