@@ -1,11 +1,12 @@
 """False flags of a healthy simulated herd of 100, and how soon injected incidents are raised.
 
-Frames come once a second, and five times a second around a stampede. Incidents follow four days of
+Frames come once a second, and five times a second around a stampede. Incidents follow five days of
 time-lapse, from which the flags learn what is usual.
 """
 
 import argparse
 from collections import defaultdict
+from collections.abc import Iterable
 
 import numpy as np
 
@@ -14,7 +15,7 @@ from edge.sim.days import Days
 from edge.sim.life import BARN, DAY_S, HOUR_S, PASTURE, Incident, Life
 from edge.sim.trial import Trial
 
-LEARNING_S = 4 * DAY_S
+LEARNING_S = 5 * DAY_S
 THRESHOLDS_S = {
     "immobile": 6 * HOUR_S,
     "isolated": 1800,
@@ -48,16 +49,16 @@ def healthy(site: str, seed: int, days: int, dark: bool) -> None:
 
 
 def incidents_of(site: str, seed: int) -> list[Incident]:
-    hours = {
-        "immobile": np.arange(0.5, 18, 1.5),
-        "bunching": (1, 7, 13, 19),
-        "running": np.arange(2.5, 24, 6),
-        "missing": (3, 9, 15, 21),
-        "low_feeding": (0,),
-        "low_drinking": (7,),
+    hours: dict[str, Iterable[float]] = {
+        "immobile": np.arange(0.1, 4.5, 0.25),
+        "bunching": (11.4, 12.7, 14),  # after the down cows, which a bunch would bury
+        "running": (2.6, 5.6, 8.6, 10.6),
+        "missing": (0.1, 3),
+        "low_feeding": (-11.5,),
+        "low_drinking": (6,),
     }
     if site == "pasture":  # a full barn has no place to be alone in
-        hours |= {"isolated": np.arange(0.2, 24, 3), "calf_alone": (0.4, 12.4)}
+        hours |= {"isolated": np.arange(5.9, 10.6, 1.1), "calf_alone": (0.4,)}
     rng, lasts_s = np.random.default_rng(seed), {"isolated": 2700, "bunching": 2700, "running": 12}
     return [
         Incident(
@@ -74,12 +75,12 @@ def injected(site: str, seed: int, delays: dict[str, list[float]]) -> None:
     """A delay is the share of the threshold time by which an alert came after that time had passed."""
     incidents = incidents_of(site, seed)
     trial = trial_of(site, seed, incidents)
-    trial.play(LEARNING_S, 60)
-    trial.events.clear()
+    trial.play(LEARNING_S - 600, 60)
+    trial.events = [event for event in trial.events if event.fields["flag"] == "low_feeding"]
     for run in (each for each in incidents if each.flag == "running"):
         trial.play(run.start_s - 10)
         trial.play(run.start_s + 20, 0.2)
-    trial.play(LEARNING_S + 1.12 * DAY_S)
+    trial.play(LEARNING_S + 15 * HOUR_S)
     unclaimed = trial.flags()
     for incident in incidents:
         event = next((each for each in unclaimed if tells_of(each, incident, trial.days)), None)

@@ -21,29 +21,32 @@ HERD_RADII = 2  # a herd thins out towards its rim, where wide gaps are normal
 USUAL_MARGIN, USUAL_DAYS = 1.5, 3
 VIEW_SHARE = 0.3  # of the picture's diagonal: as far off as a pen lets a calf get
 HERD_IN_VIEW = 0.8
-USUAL_REST_S = 7200
+USUAL_REST_S = 3 * 3600
 REJOINED_S, LOST_S = 120, 1800
 
 
 class IsolatedSettings(FlagSettings):
-    duration_s: float = Field(1800, ge=10, description="How long an adult may stay apart")
+    duration_s: float = Field(default=1800, ge=10, description="How long an adult may stay apart")
     spacings: float = Field(
-        5, gt=1, description="How far is apart, in the herd's usual gaps between neighbours"
+        default=5, gt=1, description="How far is apart, in the herd's usual gaps between neighbours"
     )
     distance_m: float = Field(
-        30, gt=0, description="How far is apart on open ground; less counts in a small herd"
+        default=30, gt=0, description="How far is apart on open ground; less counts in a small herd"
     )
 
 
 class CalfAloneSettings(FlagSettings):
-    duration_s: float = Field(9 * 3600, ge=10, description="How long a calf may stay away from all adults")
-    lamb_duration_s: float = Field(1800, ge=10, description="The same for a lamb")
-    distance_m: float = Field(30, gt=0, description="How far is away; less counts in a small view")
+    duration_s: float = Field(
+        default=9 * 3600, ge=10, description="How long a calf may stay away from all adults"
+    )
+    lamb_duration_s: float = Field(default=1800, ge=10, description="The same for a lamb")
+    distance_m: float = Field(default=30, gt=0, description="How far is away; less counts in a small view")
 
 
 class Isolated:
     def __init__(self, settings: IsolatedSettings, memory: dict[str, Any]):
         self._settings, self._widest = settings, History(memory.get("widest"))
+        self._least, self._spell_s = np.inf, 0.0
         self._loners = _Loners("isolated", "is back with the herd", settings.duration_s, memory)
         self.flag = self._loners.flag
 
@@ -61,10 +64,9 @@ class Isolated:
                 )
         judged = ~np.isnan(gaps) & ~herd.young
         gaps[judged & (herd.at["feed"] | herd.at["water"])] = 0  # a late meal is no withdrawal
-        widest = gaps[judged & herd.sure].max(initial=0) if judged.any() else None
-        self._widest.add(herd.local_time, widest, herd.seen_s)
-        if widest is None:
+        if not judged.any():
             return self.flag.unknown("too_few_animals")
+        self._learn(herd, gaps[judged & herd.sure & ~_napping(herd)].max(initial=0))
         # In some herds one animal or another keeps its distance every day.
         if len(peaks := (peaks := self._widest.peaks()[:-1])[peaks > 0]) >= USUAL_DAYS:
             limits = np.maximum(limits, USUAL_MARGIN * _middle(peaks))
@@ -72,6 +74,13 @@ class Isolated:
 
     def memory(self) -> dict[str, Any]:
         return self._loners.memory() | {"widest": self._widest.memory()}
+
+    def _learn(self, herd: Glance, widest: float) -> None:
+        """Only a gap that lasts says what is usual; a walk to the water does not."""
+        self._least, self._spell_s = min(self._least, widest), self._spell_s + herd.seen_s
+        if self._spell_s >= self._settings.duration_s:
+            self._widest.add(herd.local_time, self._least, self._spell_s)
+            self._least, self._spell_s = np.inf, 0.0
 
 
 class CalfAlone:
@@ -154,10 +163,8 @@ class _Loners:
                     findings[key] = None
             elif unseen_s < LOST_S:
                 findings[key], self._last[key] = None, [x, y, unseen_s + herd.seen_s]
-        # The herd often grazes away from an adult that is lying down; she follows when she gets up.
-        napping = herd.resting & (herd.still_s < USUAL_REST_S) & ~herd.young
-        apart = free & herd.sure & ~napping & (gaps > limits)
-        for row in np.flatnonzero(apart & _company_in_view(herd, limits)) if apart.any() else ():
+        apart = free & herd.sure & ~_napping(herd) & (gaps > limits)
+        for row in np.flatnonzero(apart & _company_in_view(herd, limits)).tolist() if apart.any() else ():
             if free[row]:
                 follow(str(self._next_key), row)
                 self._next_key += 1
@@ -167,6 +174,11 @@ class _Loners:
 
     def memory(self) -> dict[str, Any]:
         return {"last": dict(self._last), "next_key": self._next_key}
+
+
+def _napping(herd: Glance) -> np.ndarray:
+    """The herd often grazes away from an adult that is lying down; she follows when she gets up."""
+    return herd.resting & (herd.still_s < USUAL_REST_S) & ~herd.young
 
 
 def _company_in_view(herd: Glance, limits: np.ndarray) -> np.ndarray:

@@ -18,8 +18,10 @@ SAMPLE = 64
 
 
 class BunchingSettings(FlagSettings):
-    duration_s: float = Field(1800, ge=10, description="How long the herd may stay bunched")
-    closer_percent: float = Field(40, gt=0, lt=100, description="How much closer than usual is bunched")
+    duration_s: float = Field(default=1800, ge=10, description="How long the herd may stay bunched")
+    closer_percent: float = Field(
+        default=40, gt=0, lt=100, description="How much closer than usual is bunched"
+    )
 
 
 class Bunching:

@@ -170,5 +170,5 @@ class FixedFlags:
             young=young,
             sure=(animals.scores >= CLASS_AGREEMENT) & (rests["walked_in"] | (rests["seen_s"] < SUSPECT_S)),
             still_s=rests["still_s"],
-            at={role: holding[:, roles == role].any(1) for role in ("feed", "water")},
+            at={role: holding @ (roles == role) for role in ("feed", "water")},
         )

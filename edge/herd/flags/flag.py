@@ -16,7 +16,7 @@ NO_BOXES = np.zeros((0, 4))
 
 
 class FlagSettings(Section):
-    enabled: bool = Field(True, description="`name = false` is short for turning it off.")
+    enabled: bool = Field(default=True, description="`name = false` is short for turning it off.")
 
     @model_validator(mode="before")
     @classmethod

@@ -16,7 +16,7 @@ LEAST_SEEN = 0.5
 
 
 class ImmobileSettings(FlagSettings):
-    duration_s: float = Field(6 * 3600, ge=10, description="How long an animal may stay in one place")
+    duration_s: float = Field(default=6 * 3600, ge=10, description="How long an animal may stay in one place")
 
 
 class Immobile:

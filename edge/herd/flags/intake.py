@@ -20,16 +20,23 @@ DEVIATIONS = 2.5
 LATE_MEAL_S = 3 * 3600  # a meal that comes late leaves the last 24 hours a meal short until then
 DAYTIME_H = range(6, 20)
 AWAKE_SHARE = 0.2
+IDLERS = 0.35  # of the usual time at the water: some animals stand there without drinking
 
 
 class LowFeedingSettings(FlagSettings):
-    drop_percent: float = Field(20, gt=0, lt=100, description="How far under the usual day's time is low")
+    drop_percent: float = Field(
+        default=20, gt=0, lt=100, description="How far under the usual day's time is low"
+    )
 
 
 class LowDrinkingSettings(FlagSettings):
-    drop_percent: float = Field(50, gt=0, lt=100, description="How far under the usual day's time is low")
+    drop_percent: float = Field(
+        default=50, gt=0, lt=100, description="How far under the usual day's time is low"
+    )
     duration_s: float = Field(
-        6 * 3600, ge=10, description="How long nobody may drink, counting the hours in which they usually do"
+        default=6 * 3600,
+        ge=10,
+        description="How long nobody may drink, counting the hours in which they usually do",
     )
 
 
@@ -109,34 +116,42 @@ class LowFeeding(_Intake):
 
 
 class LowDrinking(_Intake):
-    """A dry trough cannot wait for a day's total, so hours without any visit raise it too."""
+    """A dry trough cannot wait for a day's total, so hours with hardly a visit raise it too."""
 
     def __init__(self, settings: LowDrinkingSettings, memory: dict[str, Any]):
         super().__init__("low_drinking", "water", "Check the supply.", settings.drop_percent, memory)
         self._limit_s, self._dry_s = settings.duration_s, memory.get("dry_s", 0.0)
+        self._credit_s = memory.get("credit_s", 0.0)  # time at the water that would not end the dry spell
+        self._usual: tuple[int | None, float | None] = None, None
 
     def look(self, herd: Glance) -> list[Event]:
-        if self._record(herd):
-            self._dry_s = 0.0
-        elif self._should_drink(herd):
-            self._dry_s += herd.seen_s
+        usual = self._usual_drinkers(herd)
+        idlers = IDLERS * (usual or 0)
+        self._credit_s += (idlers - self._record(herd)) * herd.seen_s
+        if self._credit_s < 0:
+            self._credit_s = self._dry_s = 0.0
+        elif usual is not None:
+            self._credit_s, self._dry_s = min(self._credit_s, idlers * 3600), self._dry_s + herd.seen_s
         finding = self._last_day(herd)
         if self._dry_s >= self._limit_s:
-            message = f"No animal has been to the water for {spoken(self._dry_s)}. {self._advice}"
+            message = f"Hardly any animal has been to the water for {spoken(self._dry_s)}. {self._advice}"
             finding = Finding(100, 100 * self._drop, message, earlier_s=self._dry_s)
         if isinstance(finding, str):
             return herd.judge(self.flag, {}) if self.flag.raised("herd") else self.flag.unknown(finding)
         return herd.judge(self.flag, {"herd": replace(finding, animals=round(herd.herd_size))})
 
     def memory(self) -> dict[str, Any]:
-        return super().memory() | {"dry_s": self._dry_s}
+        return super().memory() | {"dry_s": self._dry_s, "credit_s": self._credit_s}
 
-    def _should_drink(self, herd: Glance) -> bool:
+    def _usual_drinkers(self, herd: Glance) -> float | None:
+        """How many are usually at the water now. None at an hour when an empty trough means nothing."""
         if not len(herd) or herd.local_time is None:
-            return False
-        drank = (self._use.around_now(1) > 0).any(1)
-        if drank.any() and drank.mean() >= 0.5:
-            return True
-        if len(drank) and np.nansum(self._use.days()) * SLOT_S >= LEAST_USE_S:
-            return False
-        return int(herd.local_time % DAY_S // 3600) in DAYTIME_H and herd.resting.mean() < 1 - AWAKE_SHARE
+            return None
+        if self._usual[0] != self._use.slot:
+            days = np.nanmean(self._use.around_now(1), 1)
+            known = len(days) and np.nansum(self._use.days()) * SLOT_S >= LEAST_USE_S
+            self._usual = self._use.slot, float(np.median(days)) if known else None
+        if self._usual[1] is not None:
+            return self._usual[1] or None
+        daytime = int(herd.local_time % DAY_S // 3600) in DAYTIME_H
+        return 0.0 if daytime and herd.resting.mean() < 1 - AWAKE_SHARE else None

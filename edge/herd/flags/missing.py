@@ -16,10 +16,10 @@ STEADY_GLANCES = 5
 
 class MissingSettings(FlagSettings):
     duration_s: float = Field(
-        7200, ge=10, description="How long the count may stay short; longer than a milking"
+        default=7200, ge=10, description="How long the count may stay short; longer than a milking"
     )
     short_percent: float = Field(
-        10,
+        default=10,
         ge=0,
         lt=100,
         description="How far under `expected` the count may be. Unless 0, one animal always may.",

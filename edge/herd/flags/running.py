@@ -20,10 +20,10 @@ REACH_M_S, IMPOSSIBLE_M_S = 9, 15
 
 
 class RunningSettings(FlagSettings):
-    duration_s: float = Field(3, ge=1, description="How long they must run")
-    speed_m_s: float = Field(2.5, gt=0, description="How fast is running; a walk is about 1.1")
-    herd_percent: float = Field(30, ge=0, le=100, description="How many of those in view must run")
-    animals: int = Field(3, ge=1, description="And how many at least")
+    duration_s: float = Field(default=3, ge=1, description="How long they must run")
+    speed_m_s: float = Field(default=2.5, gt=0, description="How fast is running; a walk is about 1.1")
+    herd_percent: float = Field(default=30, ge=0, le=100, description="How many of those in view must run")
+    animals: int = Field(default=3, ge=1, description="And how many at least")
 
 
 class Running:

@@ -12,13 +12,25 @@ from edge.validation import Section
 
 
 class FixedFlagSettings(Section):
-    immobile: ImmobileSettings = Field(ImmobileSettings(), description="An animal that stays in one place")
-    isolated: IsolatedSettings = Field(IsolatedSettings(), description="An adult far from the herd")
+    immobile: ImmobileSettings = Field(
+        default_factory=ImmobileSettings, description="An animal that stays in one place"
+    )
+    isolated: IsolatedSettings = Field(
+        default_factory=IsolatedSettings, description="An adult far from the herd"
+    )
     calf_alone: CalfAloneSettings = Field(
         CalfAloneSettings(), description="Needs a model that knows the young"
     )
-    bunching: BunchingSettings = Field(BunchingSettings(), description="A herd much closer than usual")
-    running: RunningSettings = Field(RunningSettings(), description="Many animals that run at once")
-    low_feeding: LowFeedingSettings = Field(LowFeedingSettings(), description="Needs a `feed` zone")
-    low_drinking: LowDrinkingSettings = Field(LowDrinkingSettings(), description="Needs a `water` zone")
-    missing: MissingSettings = Field(MissingSettings(), description="Needs `expected`")
+    bunching: BunchingSettings = Field(
+        default_factory=BunchingSettings, description="A herd much closer than usual"
+    )
+    running: RunningSettings = Field(
+        default_factory=RunningSettings, description="Many animals that run at once"
+    )
+    low_feeding: LowFeedingSettings = Field(
+        default_factory=LowFeedingSettings, description="Needs a `feed` zone"
+    )
+    low_drinking: LowDrinkingSettings = Field(
+        default_factory=LowDrinkingSettings, description="Needs a `water` zone"
+    )
+    missing: MissingSettings = Field(default_factory=MissingSettings, description="Needs `expected`")
