@@ -2,7 +2,6 @@
 
 import ctypes
 import logging
-import os
 from functools import cache, partial
 from pathlib import Path
 
@@ -81,6 +80,4 @@ def gpu_trouble() -> str | None:
 
 
 def engine_folder(state_dir: Path | None = None) -> Path:
-    """Under the configured state directory, else systemd's, else the user's."""
-    users = Path(os.environ.get("XDG_STATE_HOME") or "~/.local/state").expanduser() / "livestock-edge"
-    return Path(state_dir or os.environ.get("STATE_DIRECTORY", "").partition(":")[0] or users) / "engines"
+    return state_folder(state_dir) / "engines"
