@@ -10,6 +10,7 @@ from edge.detect.detector import Detector
 from edge.detect.gpu import GpuError
 from edge.detect.model import Model, Precision
 from edge.detect.onnx_runtime import OnnxRuntimeBackend
+from edge.state import state_folder
 
 log = logging.getLogger(__name__)
 
