@@ -39,7 +39,8 @@ def main():
         payload = flight.fields(outcome.fields, {}, final=True)
         write_survey(Path(scratch), "simulated", outcome, payload, flight.livestock, flight.log)
     print(
-        f"{payload['pictures']} stills, {payload['total']} of {sheep} sheep: gathering {gathering:.1f} s, "
+        f"{payload['pictures']} stills, {payload['total']} of {sheep} sheep {payload['interval']}: "
+        f"gathering {gathering:.1f} s, "
         f"counting and report {time.process_time() - started:.1f} s, "
         f"peak {resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1000:.0f} MB"
     )

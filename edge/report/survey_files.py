@@ -96,7 +96,7 @@ def _geojson(outcome: Outcome, rows: Sequence[dict[str, Any]]) -> str:
     """Off the globe, the animals are features without a geometry."""
     placement, coverage = outcome.census.placement, outcome.coverage
     origin = placement.origin
-    features = [
+    features: list[tuple[Any, dict[str, Any]]] = [
         (
             origin and {"type": "Point", "coordinates": [row["longitude"], row["latitude"]]},
             {"kind": "animal"} | row,

@@ -59,11 +59,7 @@ def survey_page(
         colours=colours,
         box=[west - span / 30, -north - span / 30, east - west + span / 15, north - south + span / 15],
         dot=max(span / 220, 0.35),
-        bar_m=max(
-            step * 10 ** math.floor(math.log10(span / 4))
-            for step in (1, 2, 5)
-            if step * 10 ** math.floor(math.log10(span / 4)) <= span / 4
-        ),
+        bar_m=_round_number_below(span / 4),
         seen=_outline(coverage.seen),
         gaps=_outline(coverage.gaps) if census.placement.origin else "",
         pasture=_outline(coverage.pasture),
@@ -85,6 +81,11 @@ def flag_words(name: str, state: dict[str, Any]) -> str:
 def polygons_of(shape: shapely.Geometry | None) -> list[shapely.Polygon]:
     parts = shapely.get_parts(shapely.get_parts(shape))
     return [part for part in parts if isinstance(part, shapely.Polygon) and part.area]
+
+
+def _round_number_below(limit: float) -> float:
+    power = 10 ** math.floor(math.log10(limit))
+    return max(step * power for step in (1, 2, 5) if step == 1 or step * power <= limit)
 
 
 def _crops(animals: Animals, outcome: Outcome, log: FlightLog) -> list[str]:

@@ -85,7 +85,9 @@ def take_census(views: Sequence[View], meanings: Sequence[Meaning], gps_error_m:
     expected = real.sum() + (never_seen := (unseen / (1 - unseen)).sum())
     variance = _MODEL_DOUBT * links.variance + (real * (1 - real)).sum() + never_seen
     total, notes = int(counted.sum()), list(placement.notes)
-    margin = 2 * math.sqrt(variance + (_DUPLICATE_SHARE * links.unexplained) ** 2)
+    seconds = starts.times[links.later] - ends.times[links.earlier]
+    variance += (_DUPLICATE_SHARE * links.unexplained) ** 2
+    margin = 2 * math.hypot(math.sqrt(variance), total * _slipped_share(placement, motion, seconds))
     speed = math.hypot(abs(links.motion.drift), max(links.motion.speed, motion.speed))
     low, high = round(min(total, expected) - margin), round(max(total, expected) + margin)
     walking = speed > GRAZING_LIMIT_M_S or links.unexplained > 3 + 0.04 * total
@@ -102,6 +104,14 @@ def take_census(views: Sequence[View], meanings: Sequence[Meaning], gps_error_m:
         low, high = min(low, by_piece.max()), max(high, by_piece.sum())
     animals, outvoted = _clearest(seen, owners, counted), _clearest(seen, owners, ~counted)
     return Census(placement, animals, outvoted, (int(max(low, 0)), int(high)), len(by_piece), notes)
+
+
+def _slipped_share(placement: Placement, motion: Motion, link_seconds: np.ndarray) -> float:
+    """Long strips give animals time to cross an overlap unseen. The factor is from simulated flights."""
+    if not len(between_passes := link_seconds[link_seconds > PASS_S]):
+        return 0
+    breadth_m = np.median([view.flat_breadth * view.height for view in placement.views])
+    return min(2 * float(motion.spread(np.median(between_passes)) / breadth_m) ** 2, 0.25)
 
 
 def _extremes(groups: np.ndarray, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

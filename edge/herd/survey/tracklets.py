@@ -18,6 +18,7 @@ _TRACK = np.dtype(
         ("id", int),
         ("place", complex),
         ("velocity", complex),
+        ("crowding", float),  # where it began
         ("seen", float),  # when last
         ("unseen", int),  # views since
         ("missed", int),  # those of them that had it in sight
@@ -60,6 +61,7 @@ def follow(views: Sequence[Placed], body_m: float) -> Sightings:
         ids[found], missed[found] = tracks["id"][rows], tracks["missed"][rows]
         new = np.zeros((ids < 0).sum(), _TRACK)
         new["id"], new["place"], new["seen"] = count + np.arange(len(new)), here.places[ids < 0], time
+        new["crowding"] = (density := crowding(here))[ids < 0]
         ids[ids < 0], count = new["id"], count + len(new)
 
         tracks["unseen"] += 1
@@ -76,7 +78,7 @@ def follow(views: Sequence[Placed], body_m: float) -> Sightings:
         columns.append(
             (
                 index * each, view.rows, time * each, here.places, view.found.classes, view.found.scores,
-                view.whole, crowding(here), ids, missed,
+                view.whole, density, ids, missed,
             )
         )  # fmt: skip
     return Sightings(*map(np.concatenate, zip(*columns, strict=True)))
@@ -106,12 +108,14 @@ def _pair(
     unseen_s = time - tracks["seen"]
     rows, found = _closest(tracks, reach_m + 0.08 * unseen_s, here.places)
     # One that is gone from plain view, and one that came from nowhere, are an animal that walks.
-    # A settled one was more likely missed, and in a flock it would take its neighbour's place.
-    gone = (depths(here.footprint, tracks["place"]) > 0) & (tracks["unseen"] < 2) & ~tracks["settled"]
-    come = depths(footprint, here.places) > 0
+    due = (depths(here.footprint, tracks["place"]) > 0) & (tracks["unseen"] < 2)
+    gone, come = due & ~tracks["settled"], depths(footprint, here.places) > 0
     gone[rows] = come[found] = False
     tracks["settled"][rows] = np.abs(tracks["velocity"][rows]) < 0.2
     reach = reach_m + WALKING_M_S * np.minimum(unseen_s[gone], 3)
+    if due[rows].sum() > 0.6 * due.sum():
+        # Where most have stayed, it was more likely missed, and would take a neighbour's place.
+        reach = np.minimum(reach, 0.4 / np.sqrt(tracks["crowding"][gone]))
     walkers, arrived = _closest(tracks[gone], reach, here.places[come])
     return np.append(rows, np.flatnonzero(gone)[walkers]), np.append(found, np.flatnonzero(come)[arrived])
 

@@ -1,6 +1,8 @@
 """Each animal once, whatever the telemetry lacks."""
 
 import csv
+import json
+from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
@@ -11,7 +13,7 @@ from edge.capture.photos import read_photo
 from edge.detections import Detections
 from edge.errors import UserError
 from edge.herd.survey.geometry import Origin
-from edge.herd.survey.texture import find_texture
+from edge.herd.survey.texture import NO_TEXTURE, find_texture
 from edge.herd.survey.view import View
 from edge.herd.tally import Livestock
 from edge.pose import Pose
@@ -58,6 +60,48 @@ def test_views_outvote_a_false_detection_and_a_wrong_class():
     views[6] = replace(views[6], found=Detections.joined([replace(found, classes=found.classes + 1), ghost]))
     outcome = surveyed(views)
     assert (outcome.fields["counts"], len(outcome.census.outvoted)) == ({"cattle": 24}, 1)
+
+
+def test_a_second_box_on_an_animal_is_not_a_calf():
+    boxes = np.float32(
+        [(100, 100, 160, 140), (104, 102, 162, 144), (101, 110, 118, 130), (140, 101, 160, 115)]
+    )
+    found = Detections(boxes, np.float32((0.9, 0.8, 0.3, 0.85)), np.zeros(4, int))
+    animals = surveyed([replace(views_of(Flight(SMALL, 1))[0], found=found)]).census.animals
+    assert animals.rows.tolist() == [0, 3]
+
+
+@pytest.mark.filterwarnings("error")
+def test_any_views_give_a_sane_count_or_a_reason():
+    counted = 0
+    for seed in range(80):
+        rng, views = np.random.default_rng(seed), []
+        lacking = dict.fromkeys(
+            name for name in ("height_m", "yaw_deg", "pitch_deg", "focal_mm") if rng.random() < 0.2
+        )
+        lacking |= NOTHING_TOLD if rng.random() < 0.2 else {}
+        step_s, step_deg, most = (
+            rng.choice((0, 0.1, 2, 900)),
+            rng.choice((0, 3e-5, 1e-2)),
+            rng.choice((1, 3, 20)),
+        )
+        for index in range(rng.choice((1, 2, 6))):
+            count = rng.integers(most)
+            boxes = boxes_around(rng.uniform(-9, 650, (count, 2)), rng.choice((0, 30, 30, 900), (count, 2)))
+            angles = rng.uniform(-180, 180), rng.choice((-90, -90, -16, -160)), rng.choice((0, 0, 90, 180))
+            pose = replace(Pose(36 + index * step_deg, 100, 40, *angles, rng.choice((8, 24, 400))), **lacking)
+            found = Detections.certain(boxes, rng.integers(2, size=count))
+            views.append(View("video", index * step_s, 640, 480, pose, found, NO_TEXTURE))
+        with suppress(UserError):
+            fields = surveyed(views).fields
+            assert (
+                fields["interval"][0]
+                <= fields["total"]
+                <= min(fields["interval"][1], sum(len(v.found) for v in views))
+            )
+            json.dumps(fields, allow_nan=False)
+            counted += 1
+    assert counted > 70
 
 
 def test_ages_are_kept_and_other_classes_left_out():

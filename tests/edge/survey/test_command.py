@@ -76,9 +76,7 @@ def test_the_report_in_a_browser(survey, blobs, stills, tmp_path):
             box.width < whole[2], document.querySelector("h1").childElementCount]);
     }</script>"""
     (page := tmp_path / "probed.html").write_text((tmp_path / "survey.html").read_text() + probe)
-    flags = (
-        "--headless --no-sandbox --disable-gpu --disable-background-networking --no-proxy-server --dump-dom"
-    )
+    flags = "--headless --no-sandbox --disable-background-networking --no-proxy-server --dump-dom"
     command = [
         "chromium",
         *flags.split(),
