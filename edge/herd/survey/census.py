@@ -8,9 +8,9 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
-from edge.herd.survey.linking import Ends, Motion, Tracklets, link
+from edge.herd.survey.linking import Ends, Links, Motion, Tracklets, link
 from edge.herd.survey.placing import Placement, place, revisits
-from edge.herd.survey.tracklets import Sightings, follow, median_place
+from edge.herd.survey.tracklets import PASS_S, Sightings, follow, median_place
 from edge.herd.survey.view import View, body_length_m
 from edge.species import Meaning
 
@@ -81,29 +81,42 @@ def take_census(views: Sequence[View], meanings: Sequence[Meaning], gps_error_m:
         real[(hits > 1) & (hits < share * (1 - miss_rate) * chances)] = chance
     counted, owners = real > 0.5, owners[seen.tracklets]
 
-    unseen = miss_rate ** chances[counted]
-    expected = real.sum() + (never_seen := (unseen / (1 - unseen)).sum())
-    variance = _MODEL_DOUBT * links.variance + (real * (1 - real)).sum() + never_seen
+    link_seconds = starts.times[links.later] - ends.times[links.earlier]
+    low, high = _interval(real, miss_rate**chances, links, _slipped_share(placement, motion, link_seconds))
     total, notes = int(counted.sum()), list(placement.notes)
-    seconds = starts.times[links.later] - ends.times[links.earlier]
-    variance += (_DUPLICATE_SHARE * links.unexplained) ** 2
-    margin = 2 * math.hypot(math.sqrt(variance), total * _slipped_share(placement, motion, seconds))
-    speed = math.hypot(abs(links.motion.drift), max(links.motion.speed, motion.speed))
-    low, high = round(min(total, expected) - margin), round(max(total, expected) + margin)
-    walking = speed > GRAZING_LIMIT_M_S or links.unexplained > 3 + 0.04 * total
-    if walking and any(revisits(placement.views)):
-        factor = 1 + min(
-            max(1.2 * speed, 4 * links.unexplained / max(total, 1)), 1
-        )  # as simulated walks need
+    if (factor := _walking_factor(total, motion, links)) > 1 and any(revisits(placement.views)):
         low, high = min(low, round(total / factor)), max(high, round(total * factor))
         notes.append(
             "The passes disagree about where the animals were: they walked, or were often missed. "
             "Some may be counted twice or never. Fly while they graze or rest."
         )
     if len(by_piece := _count_by_piece(placement.pieces[seen.views], owners, counted)) > 1:
-        low, high = min(low, by_piece.max()), max(high, by_piece.sum())
+        low, high = min(low, int(by_piece.max())), max(high, int(by_piece.sum()))
     animals, outvoted = _clearest(seen, owners, counted), _clearest(seen, owners, ~counted)
-    return Census(placement, animals, outvoted, (int(max(low, 0)), int(high)), len(by_piece), notes)
+    return Census(placement, animals, outvoted, (low, high), len(by_piece), notes)
+
+
+def _interval(real: np.ndarray, unseen: np.ndarray, links: Links, slipped_share: float) -> tuple[int, int]:
+    """For each candidate: the chance that it is an animal, and that one in its place is never seen."""
+    total, unseen = int((real > 0.5).sum()), unseen[real > 0.5]
+    never_seen = (unseen / (1 - unseen)).sum()
+    variances = (
+        _MODEL_DOUBT * links.variance,
+        (real * (1 - real)).sum(),
+        never_seen,
+        (_DUPLICATE_SHARE * links.unexplained) ** 2,
+        (slipped_share * total) ** 2,
+    )
+    expected, margin = float(real.sum() + never_seen), 2 * math.sqrt(sum(variances))
+    return max(round(min(total, expected) - margin), 0), round(max(total, expected) + margin)
+
+
+def _walking_factor(total: int, within_passes: Motion, links: Links) -> float:
+    """By how much the count may be off either way, as simulated walks show; 1 if the herd only grazed."""
+    speed = math.hypot(abs(links.motion.drift), max(links.motion.speed, within_passes.speed))
+    if speed <= GRAZING_LIMIT_M_S and links.unexplained <= 3 + 0.04 * total:
+        return 1
+    return 1 + min(max(1.2 * speed, 4 * float(links.unexplained) / max(total, 1)), 1)
 
 
 def _slipped_share(placement: Placement, motion: Motion, link_seconds: np.ndarray) -> float:

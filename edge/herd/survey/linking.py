@@ -63,6 +63,10 @@ class Motion:
         """The expected one. `seconds` is negative for where an animal came from."""
         return self.drift * seconds + self.persistence * velocities * _strayed_s(seconds)
 
+    def is_close_to(self, other: "Motion") -> bool:
+        apart = (abs(self.drift - other.drift) + abs(self.speed - other.speed)) / other.speed
+        return apart + abs(self.persistence - other.persistence) / 2 < 0.06
+
     def spread(self, seconds: np.ndarray) -> np.ndarray:
         return np.hypot(0.2 * self.body_m, self.speed * _strayed_s(seconds)).clip(max=_MAX_SPREAD_M)
 
@@ -154,16 +158,9 @@ def link(views: Sequence[Placed], tracklets: Tracklets, motion: Motion, miss_rat
         odds /= last[earlier] * first[later] * tracklets.crowding[later]
         odds[tracklets.species[earlier] != tracklets.species[later]] *= 0.03
         chances = _marginals(earlier, later, odds, count)
-        guess, motion = (
-            motion,
-            _refined(motion, chances * 6 / (4 + strays), chances, steps, seconds, velocities),
-        )
-        if (
-            abs(motion.drift - guess.drift)
-            + abs(motion.speed - guess.speed)
-            + abs(motion.persistence - guess.persistence) * guess.speed / 2
-            < 0.06 * guess.speed
-        ):
+        guess = motion
+        motion = _refined(guess, chances * 6 / (4 + strays), chances, steps, seconds, velocities)
+        if motion.is_close_to(guess):
             break
     # Each lone sighting is now taken for an animal or not, and the others are linked afresh without it.
     real = before.ever * after.ever / (before.ever * after.ever + false)
