@@ -90,9 +90,8 @@ class RecordedWorker(Worker):
         """Reports a gap as the outage that it was. Gives False for a frame that is just out of order."""
         stall_s = self.plan.settings.stall_timeout_s
         if self._offset is None:
-            self._offset = (
-                self._time - stamp if stamp > 1e8 or stamp < 0 else self._time
-            )  # a date, or a delay
+            is_offset = 0 <= stamp < 1e8  # as against seconds since 1970
+            self._offset = self._time if is_offset else self._time - stamp
             self._time = stamp + self._offset
             return True
         step_s = stamp + self._offset - self._time

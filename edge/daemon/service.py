@@ -114,7 +114,7 @@ class _Service:
         return new, self._fleet.prepare(new)
 
     def _end_reload(self, prepared: Future[tuple[Config, dict[str, Plan]]]) -> None:
-        self._reload, old_plans = None, self._fleet.plans()
+        self._reload, before = None, self._fleet.plans()
         try:
             config, plans = prepared.result()
             for worker in self._fleet.live():
@@ -127,9 +127,7 @@ class _Service:
             expected = isinstance(error, UserError | OSError)
             log.error("not reloaded, and going on as before: %s", error, exc_info=not expected)
             running = self._fleet.plans()  # a recording that was stopped is not begun again
-            kept = {
-                name: old for name, old in old_plans.items() if not old.recording or running.get(name) is old
-            }
+            kept = {key: old for key, old in before.items() if not old.recording or running.get(key) is old}
             self.follow(kept, self._config.reset_hour)
         else:
             self._config, self._reload_error = config, None
