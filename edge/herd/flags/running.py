@@ -9,7 +9,7 @@ from pydantic import Field
 from edge.boxes import centres
 from edge.herd.flags.flag import NO_BOXES, Finding, Flag, FlagSettings
 from edge.herd.flags.ground import Ground
-from edge.herd.flags.words import place, spoken
+from edge.herd.flags.words import spoken
 from edge.herd.pairing import as_points, best_pairs, near_pairs
 from edge.herd.tracks import Tracks
 from edge.herd.watch import Event, Sight
@@ -56,7 +56,7 @@ class Running:
         if runners.sum() >= needed:
             speed, boxes = np.median(speeds[runners]), boxes[runners]
             message = (
-                f"{len(boxes)} animals {place(boxes, size)} have been running for "
+                f"{len(boxes)} animals have been running for "
                 f"{spoken(settings.duration_s)}, at about {speed:.0f} m/s. Look for a dog or a predator."
             )
             findings["herd"] = Finding(speed, settings.speed_m_s, message, boxes, settings.duration_s)
