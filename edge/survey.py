@@ -174,7 +174,7 @@ def _summary(survey: dict[str, Any]) -> Iterator[str]:
     yield f"Animals: {survey['total']} (95% interval {low} to {high}){counts}"
     yield f"Load: {survey['livestock_units']:g} {unit}"
     if survey["area_ha"] is not None:
-        yield "Ground seen: {area_ha:.2f} ha in {pictures} pictures; gaps {gaps_ha:.2f} ha".format(**survey)
+        yield "Ground seen: {area_ha:.2f} ha; gaps {gaps_ha:.2f} ha".format(**survey)
     if pasture:
         yield (
             f"Pasture: {pasture['area_ha']:.2f} ha, {pasture['covered']:.0%} seen; "

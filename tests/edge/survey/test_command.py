@@ -71,7 +71,7 @@ def test_the_report_in_a_browser(survey, blobs, stills, tmp_path):
     probe = """<script>onload = () => {
         document.querySelector('figure[data-animal="7"]').click();
         document.title = JSON.stringify([
-            [...document.querySelectorAll(".crops [data-animal] img")].filter(crop => crop.naturalWidth).length,
+            [...document.querySelectorAll(".crops [data-animal] img")].filter(it => it.naturalWidth).length,
             document.querySelectorAll("circle").length, document.querySelector(".chosen").dataset.animal,
             box.width < whole[2], document.querySelector("h1").childElementCount]);
     }</script>"""
