@@ -10,6 +10,7 @@ from edge.herd.walks import BODY, HEAD, LEG
 SHORTEST_S, FEWEST_FRAMES, SHORTEST_LENGTHS = 2.0, 8, 0.8
 STOPPED_SPEED = 0.1  # body lengths in a second
 HEAD_SHARE = 0.4
+DOUBTFUL_SCORE = 0.5  # below it, an animal must show legs to be believed
 FEWEST_LEGS = 6  # sightings, at each end of the animal
 STRIDES = np.geomspace(0.3, 1.2, 280)  # those that are tried, in body lengths
 
@@ -29,9 +30,11 @@ class Gait(NamedTuple):
 
 
 def is_walk(rows: np.ndarray, picture_width: int) -> bool:
-    """Leaves out animals in the distance, and those that never went along the passage."""
+    """Leaves out doubtful boxes, animals in the distance, and those that never went along the passage."""
     body = rows[rows["part"] == BODY]
     if len(body) < 2:
+        return False
+    if np.median(body["score"]) < DOUBTFUL_SCORE and np.count_nonzero(rows["part"] == LEG) < len(body):
         return False
     length, height = np.median(sizes(body["box"]), 0)
     if np.ptp(centres(body["box"])[:, 0]) > max(length, height) / 2:
@@ -68,6 +71,8 @@ def measure(rows: np.ndarray) -> Gait | str:
         return "head_down"
     head_y = centres(heads["box"])[:, 1] / height
     drops = np.sort(head_y - body_of(heads)[:, 1] / height)
+    reach_ground = body_of(legs)[:, 3] - legs["box"][:, 3] < 0.4 * height
+    legs = legs[reach_ground & (sizes(legs["box"])[:, 0] < 0.5 * length)]
     edges = legs["box"][:, [0, 2]] / length - path(legs["time"])[:, None]
     stride = leg_span = back_height = np.nan
     if (fore := _forelegs(edges)) is not None:

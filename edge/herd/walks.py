@@ -95,6 +95,7 @@ class Walks:
         own = animals[iou(shown.boxes[:, None], found.boxes[animals]).argmax(1)]
         bodies, others = found.boxes[own], found.boxes[animals]
         alike = (areas(others) > areas(bodies)[:, None] / 4) & (animals != own[:, None])
+        alike &= found.scores[animals] > found.scores[own, None] / 2  # not a stray second box of its own
         overlapped = (alike & (share_inside(bodies[:, None], others) > 0.15)).any(1)
         frame = np.array([sight.width, sight.height])
         cut = ((bodies[:, :2] < EDGE * frame) | (bodies[:, 2:] > (1 - EDGE) * frame)).any(1)
@@ -102,6 +103,7 @@ class Walks:
         parts = np.flatnonzero(self._parts[found.classes] != BODY)
         inside = share_inside(found.boxes[parts, None], bodies)
         held = inside.max(1) > 0.3
+        inside[:, found.scores[own] < found.scores[own].max() / 2] *= 0.8  # a weak box yields to a sure one
         owners = np.concatenate((np.arange(len(own)), inside[held].argmax(1)))
         chosen = found[np.concatenate((own, parts[held]))]
         rows = np.zeros(len(chosen), _ROW)

@@ -1,6 +1,7 @@
 """From the boxes of bodies, heads and legs to walks, scores and the lameness flag."""
 
 import json
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -97,10 +98,11 @@ def merged(rows):
     [
         (lambda rows, rng: rows[[True, True, *(rng.random(4) < 0.4)]], pytest.approx(0.55, abs=0.02)),
         (lambda rows, rng: merged(rows), pytest.approx(0.55, abs=0.02)),
+        (lambda rows, rng: np.vstack((rows, [2, *rows[0, 1:]])), pytest.approx(0.55, abs=0.02)),
         (lambda rows, rng: rows[:2], None),
         (lambda rows, rng: rows + np.outer([0, 0, *rng.normal(0, 150, 4)], (0, 1, 0, 1, 0)), None),
     ],
-    ids=["missed", "merged", "none", "scattered"],
+    ids=["missed", "merged", "whole cow", "none", "scattered"],
 )
 def test_poor_legs_cost_the_stride_at_most(spoil, stride):
     rng = np.random.default_rng(0)
@@ -136,6 +138,15 @@ def test_each_of_a_file_of_cows_keeps_her_own_head_and_those_in_the_distance_are
     frames = [np.vstack((cow(x, drop=0.2), cow(x - 1.02, drop=0.4), distant)) for x in np.arange(0, 5, 0.04)]
     drops = [event.fields["head_drop"] for event in Lane().passes(frames)]
     assert drops == pytest.approx([0.2, 0.4], abs=0.02)
+
+
+def test_weak_false_boxes_neither_walk_nor_overlap():
+    watch, rng, events = Lane().watch, np.random.default_rng(0), []
+    for number, rows in enumerate(walk()):
+        false = seen(rows[[0, 0]] - [(0, 0, 0, 200, 0), (0, 0, 350, 0, 450)], rng)
+        found = Detections.joined([seen(rows, rng), replace(false, scores=false.scores * 0.3)])
+        events += watch.see(Sight(number / 15, None, WIDTH, HEIGHT, found))
+    assert [event.fields["reason"] for event in events + watch.finish()] == ["learning"]
 
 
 def test_a_cow_that_turns_back_makes_two_walks_and_the_end_of_the_source_ends_the_second():
@@ -211,3 +222,18 @@ def test_a_recording_goes_through_the_command(cli, tmp_path):
     assert [event["type"] for event in events if event["type"] != "count"] == ["walk"] * 6 + ["flag"]
     state = [line["payload"] for line in lines if line["topic"].endswith("lane/state")][-1]
     assert state["flags"] == {"lameness": {"state": "raised", "animals": 1}}
+
+
+@pytest.mark.parametrize("clip", ["cow_walk_lame.mp4", "cow_walk_sound.mp4"])
+def test_a_real_clip_goes_from_pixels_to_a_walk(cli, tmp_path, real_data, clip):
+    """The camera pans with the cow, so she seems to stand, and must get no score."""
+    source = json.dumps(str(real_data / "formats/video" / clip))
+    (tmp_path / "farm.toml").write_text(
+        f'[cameras.lane]\nsource = {source}\nview = "passage"\nmodel = "parts"\n'
+    )
+    lines = cli("edge-herd", "run", tmp_path / "farm.toml").lines
+    events = [line["payload"] for line in lines if line["topic"].endswith("lane/event")]
+    (event,) = (event for event in events if event["type"] == "walk")
+    assert (event["class"], event["lameness"]) == ("cattle", None)
+    assert event["reason"] in ("stopped", "cut_off")
+    assert event["duration_s"] > 2
