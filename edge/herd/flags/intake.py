@@ -20,7 +20,6 @@ DEVIATIONS = 2.5
 LATE_MEAL_S = 3 * 3600  # a meal that comes late leaves the last 24 hours a meal short until then
 DAYTIME_H = range(6, 20)
 AWAKE_SHARE = 0.2
-IDLERS = 0.35  # of the usual time at the water: some animals stand there without drinking
 
 
 class LowFeedingSettings(FlagSettings):
@@ -126,7 +125,7 @@ class LowDrinking(_Intake):
 
     def look(self, herd: Glance) -> list[Event]:
         usual = self._usual_drinkers(herd)
-        idlers = IDLERS * (usual or 0)
+        idlers = (1 - self._drop) * (usual or 0)  # some animals stand there without drinking
         self._credit_s += (idlers - self._record(herd)) * herd.seen_s
         if self._credit_s < 0:
             self._credit_s = self._dry_s = 0.0
