@@ -1,4 +1,4 @@
-"""The figures of the starters' cards, on the validation splits of the sets under one folder."""
+"""A herd model's figures for each scene, on the validation splits of the sets under one folder."""
 
 import argparse
 from pathlib import Path

@@ -116,6 +116,6 @@ def subtitles_for(video: Path, settings: SurveySettings) -> tuple[Subtitles | No
         return Subtitles(Path(settings.telemetry), settings.gps_order), []
     try:
         path = subtitles_beside(video)
-        return path and Subtitles(path, settings.gps_order), []
+        return Subtitles(path, settings.gps_order) if path else None, []
     except UserError as error:
         return None, [f"{error}."]

@@ -70,7 +70,8 @@ class Autopilot:
         elif heading is not None:
             airframe = rotation(heading, 0, 0)
         if ranges := self._around(mavlink.DISTANCE_SENSOR, time):
-            height = ranges[ranges[2] > 0.5][2] / 100 * float(airframe[2, 2])
+            before, after, share = ranges
+            height = (after if share > 0.5 else before)[2] / 100 * float(airframe[2, 2])
         camera = self._gimbal(time, heading)
         if self._fixed_pitch_deg is not None and heading is not None:
             camera = airframe @ rotation(0, self._fixed_pitch_deg, 0)

@@ -1,6 +1,7 @@
 """What every fixed camera reports, in a barn or along a passage: a steady total, zones and crossings."""
 
 import logging
+from itertools import zip_longest
 from typing import Any
 
 import numpy as np
@@ -28,6 +29,7 @@ class Counting:
         self._gates = {name: Gate(gate) for name, gate in settings.gates.items()}
         self._time, self._size = -np.inf, (0, 0)
         self._warned = False
+        self._steady: list[SteadyTally] = []
         self.miss(0, "starting")
 
     def see(self, sight: Sight) -> tuple[Tracks, list[Event]]:
@@ -73,12 +75,12 @@ class Counting:
         return self._tallies[0].total if self._tallies else None
 
     def state(self) -> dict[str, Any]:
-        occupancy = [tally.total for tally in self._tallies[1:]] or [None] * len(self.zones.names)
+        occupancy = [tally.total for tally in self._tallies[1:]]
         return {
             "status": self._status,
             "total": self.total,
             "counts": self._tallies[0].counts if self._tallies else {},
-            "zones": dict(zip(self.zones.names, occupancy, strict=True)),
+            "zones": dict(zip_longest(self.zones.names, occupancy)),
         }
 
     def _animals(self, sight: Sight) -> Detections:

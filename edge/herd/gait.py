@@ -38,7 +38,7 @@ def is_walk(rows: np.ndarray, picture_width: int) -> bool:
         return False
     length, height = np.median(sizes(body["box"]), 0)
     if np.ptp(centres(body["box"])[:, 0]) > max(length, height) / 2:
-        return length > picture_width / 10 or np.count_nonzero(rows["part"] == HEAD) > len(body) / 2
+        return bool(length > picture_width / 10 or (rows["part"] == HEAD).sum() > len(body) / 2)
     return length > max(height, picture_width / 5) and np.ptp(body["time"]) > 0.5
 
 

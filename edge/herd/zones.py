@@ -20,7 +20,7 @@ class Zones:
         return self._watched.holding(points, width, height)
 
     def ignores(self, points: np.ndarray, width: int, height: int) -> np.ndarray:
-        return self._ignored.holding(points, width, height).any(1)
+        return self._ignored.holding(points, width, height).sum(1) > 0
 
 
 class _Polygons:

@@ -139,7 +139,7 @@ class Life:
                 self._roam: (1 if night else 1.5) * (1.3 if self.site.stalls else 0.7),
             }
             activity = self._rng.choices(list(weights), list(weights.values()))[0]
-            yield from activity(row, {self._feed: appetite, self._drink: thirst}.get(activity, 1))
+            yield from activity(row, appetite if activity == self._feed else thirst)
 
     def _rest(self, row: int, _zeal: float) -> _Plan:
         rng, stalls = self._rng, self._free_stalls

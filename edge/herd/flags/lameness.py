@@ -34,10 +34,16 @@ LEAST_SPREAD = 2.0  # of the sum of the signs, or an even herd would make much o
 
 
 class LamenessSettings(FlagSettings):
-    threshold: float = Field(0.98, gt=0.5, lt=1, description="A walk that scores more raises the flag")
-    looks_lame: float = Field(0.8, gt=0, lt=1, description="A walk that scores more adds to the share")
-    baseline_walks: int = Field(20, ge=5, le=BASELINE_WALKS, description="Walks to see before any is scored")
-    clear_after_s: float = Field(3600, ge=0, description="How long a walk keeps the flag raised")
+    threshold: float = Field(
+        default=0.98, gt=0.5, lt=1, description="A walk that scores more raises the flag"
+    )
+    looks_lame: float = Field(
+        default=0.8, gt=0, lt=1, description="A walk that scores more adds to the share"
+    )
+    baseline_walks: int = Field(
+        default=20, ge=5, le=BASELINE_WALKS, description="Walks to see before any is scored"
+    )
+    clear_after_s: float = Field(default=3600, ge=0, description="How long a walk keeps the flag raised")
 
 
 class Verdict(NamedTuple):

@@ -19,7 +19,7 @@ class FixedFlagSettings(Section):
         default_factory=IsolatedSettings, description="An adult far from the herd"
     )
     calf_alone: CalfAloneSettings = Field(
-        CalfAloneSettings(), description="Needs a model that knows the young"
+        default_factory=CalfAloneSettings, description="Needs a model that knows the young"
     )
     bunching: BunchingSettings = Field(
         default_factory=BunchingSettings, description="A herd much closer than usual"

@@ -124,7 +124,7 @@ def _peaks(voters: np.ndarray, places: np.ndarray, slack: Slack) -> list[tuple[c
     middles = middles[:, None] + 1j * middles
     surprise = np.abs(middles / slack.shift_m) ** 2 + (turns / slack.turn)[:, None, None] ** 2
     merit = np.where(votes > 0, votes - surprise / 8, -np.inf)
-    peaks = []
+    peaks: list = []
     while len(peaks) < _PEAKS and merit.max() > -np.inf:
         turn, row, column = np.unravel_index(merit.argmax(), merit.shape)
         factor = np.exp(1j * turns[turn])

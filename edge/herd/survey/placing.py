@@ -236,24 +236,23 @@ def _without_map(
     """From camera motion alone."""
     coasting = [tie for tie in ties if tie.by == "coasting"]
     for tie in coasting:
-        first, second = placed[tie.first].view, placed[tie.second].view
-        if first.name != second.name:  # stills, which cannot be followed across a gap
+        before, after = placed[tie.first].view, placed[tie.second].view
+        if before.name != after.name:  # stills, which cannot be followed across a gap
             cure = (
                 f"{lacking} Give what is missing."
                 if lacking
                 else ("They have no GPS position; use the drone's own files, or `edge-herd count`.")
             )
-            raise UserError(f"{second.name} cannot be aligned with {first.name}. {cure}")
+            raise UserError(f"{after.name} cannot be aligned with {before.name}. {cure}")
     finder = Ties(placed, body_m)
     coasted = np.cumsum(np.bincount([tie.second for tie in coasting], minlength=len(placed)))
     for first, second, flown_m in revisits(placed):
         breadth_m = placed[second].flat_breadth * placed[second].height
         slack = finder.slack(first, second, _STEP_SLACK * breadth_m + 0.01 * flown_m, _TURN_DEG)
         lost = coasted[second] > coasted[first]
-        if tie := finder.by_texture(first, second, None if lost else slack) or finder.by_animals(
-            first, second, slack, surely=True
-        ):
-            ties.append(tie)
+        by_texture = finder.by_texture(first, second, None if lost else slack)
+        if revisit := by_texture or finder.by_animals(first, second, slack, surely=True):
+            ties.append(revisit)
     unknown = np.full(len(placed), np.nan)
     _settle(placed, ties, Telemetry(unknown + 0j, np.ones(len(placed)), unknown, unknown))
     why = f"{lacking} The pictures do not tell either." if lacking else "There is no GPS position."
@@ -281,6 +280,8 @@ def revisits(placed: Sequence[Placed]) -> Iterator[tuple[int, int, float]]:
 
 def _settle(placed: Sequence[Placed], ties: Sequence[Tie], told: Telemetry) -> None:
     if ties:
-        guess = (np.array([getattr(view, name) for view in placed], complex) for name in ("log", "position"))
-        for view, log, position in zip(placed, *adjust(*guess, ties, told), strict=True):
+        logs, positions = (
+            np.array([getattr(view, name) for view in placed], complex) for name in ("log", "position")
+        )
+        for view, log, position in zip(placed, *adjust(logs, positions, ties, told), strict=True):
             view.log, view.position = log, position

@@ -97,5 +97,5 @@ def _tie(
     by: str,
 ) -> Tie:
     worth = min(len(source), _WORTH_POINTS)
-    errors = point_error / np.sqrt((worth, worth * target.var() + stiffness))
-    return Tie(first, second, source.mean(), target.mean(), factor, *errors, by)
+    shift_error, turn_error = point_error / np.sqrt((worth, worth * target.var() + stiffness))
+    return Tie(first, second, source.mean(), target.mean(), factor, shift_error, turn_error, by)

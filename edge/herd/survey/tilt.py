@@ -23,7 +23,8 @@ def estimate_pitch(views: Sequence[View], focals_px: Sequence[float]) -> float |
         pairs = (_moved_ground(view, later) for later in views[row + 1 : row + 4][::-1])
         if (pixels := next((pair for pair in pairs if pair is not None), None)) is not None:
             cameras = (
-                Camera(view.width, view.height, focals_px[row], p, view.pose.roll_deg) for p in _PITCHES_DEG
+                Camera(view.width, view.height, focals_px[row], p, view.pose.roll_deg)
+                for p in _PITCHES_DEG.tolist()
             )
             misfits.append([_misfit(camera, *pixels) for camera in cameras])
     if not misfits:

@@ -66,7 +66,7 @@ def follow(views: Sequence[Placed], body_m: float) -> Sightings:
 
         tracks["unseen"] += 1
         tracks["missed"] += depths(here.footprint, tracks["place"]) > body_m / 2
-        strayed = np.where(view.whole[found], here.places[found] - tracks["place"][rows], 0)
+        strayed = np.where(np.take(view.whole, found), here.places[found] - tracks["place"][rows], 0)
         if len(rows):
             scatter += (np.median(np.abs(strayed)) - scatter) * len(rows) / (len(rows) + 20)
         tracks["velocity"][rows] += strayed / (time - tracks["seen"][rows] + 4)
