@@ -35,7 +35,7 @@ class CameraConfig(SurveySettings, WatchSettings, CaptureSettings):
     @field_validator("model")
     @classmethod
     def _starter_or_path(cls, model: str, info: ValidationInfo) -> str:
-        return model if model in starter_names() else str(beside_file(Path(model), info))
+        return model if model in starter_names() else str(beside_file(model, info))
 
     @model_validator(mode="after")
     def _model_for_view(self) -> "CameraConfig":

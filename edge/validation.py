@@ -34,7 +34,7 @@ def _topic_level(name: str) -> str:
     return name
 
 
-def beside_file(path: Path, info: ValidationInfo) -> Path:
+def beside_file(path: Path | str, info: ValidationInfo) -> Path:
     """Relative paths start at the `folder` of the validation's context."""
     return Path((info.context or {}).get("folder", ""), os.path.expanduser(path))  # noqa: PTH111
 

@@ -1,6 +1,5 @@
 """The keys of a camera's table that say how to read it."""
 
-from pathlib import Path
 from typing import Literal
 
 from pydantic import Field, ValidationInfo, field_validator
@@ -24,4 +23,4 @@ class CaptureSettings(Section):
     @classmethod
     def _one_spelling(cls, source: str, info: ValidationInfo) -> str:
         source = normalised(source)
-        return source if is_live(source) else str(beside_file(Path(source), info))
+        return source if is_live(source) else str(beside_file(source, info))

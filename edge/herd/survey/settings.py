@@ -1,6 +1,5 @@
 """What a pilot can tell us about the camera and the pasture."""
 
-from pathlib import Path
 from typing import Literal
 
 from pydantic import Field, ValidationInfo, field_validator, model_validator
@@ -42,7 +41,7 @@ class SurveySettings(Section):
     @field_validator("telemetry")
     @classmethod
     def _subtitles_beside_file(cls, text: str | None, info: ValidationInfo) -> str | None:
-        return str(beside_file(Path(text), info)) if text and text.lower().endswith(".srt") else text
+        return str(beside_file(text, info)) if text and text.lower().endswith(".srt") else text
 
     @model_validator(mode="after")
     def _consistent(self) -> "SurveySettings":
