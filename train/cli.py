@@ -158,7 +158,9 @@ def _add_training_commands(subparsers: Any) -> None:
         )
         command.add_argument("--fp32", action="store_true", help="no mixed precision")
         command.add_argument(
-            "--compile", action="store_true", help="for long GPU runs: faster, but not exactly repeatable"
+            "--compile",
+            action="store_true",
+            help="for long GPU runs: use torch.compile; not exactly repeatable",
         )
 
 
