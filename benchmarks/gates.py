@@ -21,7 +21,7 @@ SETTINGS = WatchSettings(
 
 def crossings(sights):
     counting = Counting(SETTINGS, Livestock("simulator", ["sheep"]))
-    events = [event for sight in sights for event in counting.see(sight)[1]] + counting.finish()
+    events = [event for sight in sights for event in counting.see(sight)[-1]] + counting.finish()
     return Counter(event.fields["direction"] for event in events)
 
 

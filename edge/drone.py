@@ -138,10 +138,6 @@ class DroneWatch:
         for flight in flights.unfinished:
             self._count(flight, flight.log.path.parent, final=True)
 
-    def zoom(self, width: int, height: int) -> float:
-        """For the next frame's tiles, from the last frame's height."""
-        return tile_zoom(self._pose, (width, height), self._livestock)
-
     def prepare(self, time: float, image: np.ndarray, path: str = "") -> float | None:
         """Before `see`: the zoom of this frame's tiles, or None if it needs no detections."""
         size = image.shape[1], image.shape[0]

@@ -32,7 +32,8 @@ class Counting:
         self._steady: list[SteadyTally] = []
         self.miss(0, "starting")
 
-    def see(self, sight: Sight) -> tuple[Tracks, list[Event]]:
+    def see(self, sight: Sight) -> tuple[Detections, Tracks, list[Event]]:
+        """The livestock outside the masks, their tracks, and the crossings."""
         size = sight.width, sight.height
         events = self.finish() if size != self._size else []
         self._size = size
@@ -54,7 +55,7 @@ class Counting:
                 ", ".join(self._gates),
                 self._tracker.usual_step,
             )
-        return tracks, events + self._events(crossings)
+        return animals, tracks, events + self._events(crossings)
 
     def see_still(self, sight: Sight) -> None:
         animals = self._animals(sight)

@@ -15,8 +15,8 @@ class FixedWatch:
         self._flags = FixedFlags(settings.flags, livestock, self._counting.zones, settings.expected, memory)
 
     def see(self, sight: Sight) -> list[Event]:
-        tracks, crossings = self._counting.see(sight)
-        return crossings + self._flags.see(sight, tracks)
+        animals, tracks, crossings = self._counting.see(sight)
+        return crossings + self._flags.see(sight, animals, tracks)
 
     def miss(self, time: float, status: str) -> list[Event]:
         self._flags.miss(status)

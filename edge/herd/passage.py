@@ -30,7 +30,7 @@ class PassageWatch:
     def see(self, sight: Sight) -> list[Event]:
         if self._time == -np.inf and not self._walks.knows_heads:
             log.warning('no walk can be judged without a head class; a passage camera needs model = "parts"')
-        tracks, events = self._counting.see(sight)
+        _, tracks, events = self._counting.see(sight)
         step, self._time, self._size = sight.time - self._time, sight.time, (sight.width, sight.height)
         events += self._report(self._walks.see(sight, tracks))
         return events + self._lameness.watch(sight.time, step if 0 < step < LONGEST_STEP_S else 0)

@@ -172,7 +172,7 @@ def test_a_dense_flock_of_1000_is_tracked_and_published():
     found = exactly([(16 + 32 * i, 16 + 32 * j) for i in range(40) for j in range(25)], size=(16, 16))
     counting = Counting(WatchSettings(), HERD)
     for frame in range(20):
-        tracks, _ = counting.see(Sight(frame / 10, None, 1280, 800, found))
+        _, tracks, _ = counting.see(Sight(frame / 10, None, 1280, 800, found))
         assert counting.state()["total"] == 1000
     assert tracks.ids.tolist() == list(range(1, 1001))
 

@@ -50,7 +50,7 @@ class FixedFlags:
                 "the flags' memory in the state folder is from a newer livestock-edge; "
                 "upgrade again, or choose another state_dir"
             )
-        self._zones, self._expected, self._counted = zones, expected, livestock.counted
+        self._zones, self._expected = zones, expected
         self._species = np.array([meaning.species or "" for meaning in livestock.meanings])
         self._young = np.array([meaning.juvenile for meaning in livestock.meanings])
         self._body_m = np.array([BODY_M.get(species, np.nan) for species in self._species])
@@ -86,18 +86,19 @@ class FixedFlags:
         self._glanced_at: float | None = memory.get("glanced_at")  # on the farm's clock
         self._step_s = self._unjudged_s = 0.0
 
-    def see(self, sight: Sight, tracks: Tracks) -> list[Event]:
+    def see(self, sight: Sight, found: Detections, tracks: Tracks) -> list[Event]:
+        """`found` is the frame's livestock outside the masks."""
         seen_s = self._seen_s(sight.time)
         self._unjudged_s += seen_s
         self._trails.see(tracks, seen_s)
         events = []
         if self._unjudged_s >= self._glance_s or (len(tracks) and not self._ground.known):
-            herd = self._glance(sight, tracks)
+            herd = self._glance(sight, found, tracks)
             events += [event for measure in self._measures for event in measure.look(herd)]
             self._unjudged_s = 0.0
         if self._running:
-            found = self._livestock_in(sight).boxes if self._running.slow and self._ground.known else NO_BOXES
-            events += self._running.see(sight, tracks, found, seen_s)
+            boxes = found.boxes if self._running.slow and self._ground.known else NO_BOXES
+            events += self._running.see(sight, tracks, boxes, seen_s)
         return events
 
     def miss(self, status: str) -> None:
@@ -126,16 +127,11 @@ class FixedFlags:
         self._time, self._step_s = time, step if step <= LONGEST_STEP_S else 0.0
         return step if 0 <= step <= longest else 0.0
 
-    def _livestock_in(self, sight: Sight) -> Detections:
-        masked = self._zones.ignores(centres(sight.found.boxes), sight.width, sight.height)
-        return sight.found[self._counted[sight.found.classes] & ~masked]
-
-    def _animals(self, sight: Sight, tracks: Tracks) -> tuple[Detections, np.ndarray]:
+    def _animals(self, sight: Sight, found: Detections, tracks: Tracks) -> tuple[Detections, np.ndarray]:
         """The animals, scored by how sure their class is, and the rest of each."""
         places = self._rests.follow(self._trails.of(tracks), (sight.width, sight.height), self._unjudged_s)
         animals, rests = Detections(tracks.boxes, tracks.agreement, tracks.classes), self._rests.table[places]
         if self._step_s > TIME_LAPSE_S:  # only those that keep still have a track
-            found = self._livestock_in(sight)
             animals = Detections.certain(found.boxes.astype(float), found.classes)
             here, there = as_points(centres(animals.boxes)), as_points(centres(tracks.boxes))
             rows, columns = near_pairs(here, STILL_RADIUS * sizes(animals.boxes).max(1), there)
@@ -143,13 +139,13 @@ class FixedFlags:
             rests[rows] = tracked[columns]
         return animals[~rests["object"]], rests[~rests["object"]]
 
-    def _glance(self, sight: Sight, tracks: Tracks) -> Glance:
+    def _glance(self, sight: Sight, found: Detections, tracks: Tracks) -> Glance:
         size, seen_s = (sight.width, sight.height), self._unjudged_s
         if sight.local_time is not None:
             if sight.local_time - (self._glanced_at or sight.local_time) > LONG_BLIND_S:
                 self._rests.doubt()
             self._glanced_at = sight.local_time
-        animals, rests = self._animals(sight, tracks)
+        animals, rests = self._animals(sight, found, tracks)
         middles = centres(animals.boxes)
         young, body_m = self._young[animals.classes], self._body_m[animals.classes]
         scales = sizes(animals.boxes).max(1) / (body_m * np.where(young, YOUNG_SHARE, 1))

@@ -65,9 +65,7 @@ def place(views: Sequence[View], lengths_m: np.ndarray, body_m: float, gps_error
     finder = Ties(placed, body_m)
     for first, second, _ in revisits(placed):
         slack = finder.slack(first, second, np.hypot(*told.position_errors[[first, second]]), _TURN_DEG)
-        if tie := finder.by_texture(first, second, slack) or finder.by_animals(
-            first, second, slack, surely=True
-        ):
+        if tie := finder.by_either(first, second, slack, surely=True):
             ties.append(tie)
     _settle(placed, ties, told)
     return Placement(placed, origin, np.zeros(len(placed), int), ties, notes)
@@ -127,9 +125,7 @@ def _follow_telemetry(finder: Ties, told: Telemetry) -> Iterator[Tie]:
             flown = abs(told.positions[second] - told.positions[first])
             shift_m = float(np.linalg.norm((*told.position_errors[[first, second]], 0.08 * flown)))
             slack = finder.slack(first, second, shift_m, _TURN_DEG)
-            tie = finder.by_texture(first, second, slack) or finder.by_animals(
-                first, second, slack, surely=False
-            )
+            tie = finder.by_either(first, second, slack, surely=False)
             if first == second - 1 and not (tie and tie.sure):  # perhaps a slope, or a bad compass
                 tie = (
                     finder.by_texture(

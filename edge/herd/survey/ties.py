@@ -23,6 +23,9 @@ class Ties:
     views: Sequence[Placed]
     body_m: float
 
+    def by_either(self, first: int, second: int, slack: Slack, surely: bool) -> Tie | None:
+        return self.by_texture(first, second, slack) or self.by_animals(first, second, slack, surely)
+
     def by_texture(self, first: int, second: int, slack: Slack | None) -> Tie | None:
         """Without `slack`, nothing is known of how the views lie."""
         ends = self.views[first], self.views[second]
