@@ -34,7 +34,7 @@ from train.objective import LOSS_NAMES, Objective
 from train.optimiser import Optimiser, WeightAverage
 from train.plan import Plan
 from train.plots import plot_batch, plot_confusion, plot_curves, plot_log
-from train.starting import load_starting_weights, read_network
+from train.starting import load_starting_weights, read_teacher
 from train.torch_backend import TorchBackend
 
 log = logging.getLogger(__name__)
@@ -81,8 +81,8 @@ class Run:
             self.progress.fine_tuning = load_starting_weights(self.network, dataset.classes, plan.start)
         if machine.leaders(self.progress.step) != self.progress.step:
             raise UserError(f"{out}: differs between the machines; give all of them the same shared folder")
-        teacher = read_network(plan.teacher)[0].to(machine.device) if plan.teacher else None
-        self.objective = Objective(self.network, teacher, dataset.classes)
+        teacher = read_teacher(plan.teacher).to(machine.device) if plan.teacher else None
+        self.objective = Objective(self.network, teacher, dataset.classes, recipe.counting_loss)
         self.objective.to(machine.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
         self.optimiser = Optimiser(self.objective, recipe, self.progress.fine_tuning)
         self.average = WeightAverage(self.network, recipe.average_ramp_steps)

@@ -9,7 +9,6 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import timedelta
 
-import cv2
 import torch
 from torch import distributed
 
@@ -76,7 +75,6 @@ def training_machine(mixed_precision: bool = True, repeatable: bool = True) -> I
     else:
         fast = torch.bfloat16 if torch.cpu._is_avx512_bf16_supported() else torch.float32
         _keep_freed_memory()
-    cv2.setNumThreads(0)  # its idle workers would spin on PyTorch's cores
     dtype = fast if mixed_precision else torch.float32
     if int(os.environ.get("WORLD_SIZE", 1)) == 1:
         yield Machine(device, dtype)

@@ -18,6 +18,7 @@ class Recipe:
     # Small crops never hold a near animal whole, so some steps take fewer pictures at full size.
     full_size_every: int = 4
 
+    counting_loss: bool = False  # scores say that an animal is there, not how well its box fits
     optimiser: Literal["muon", "adamw", "sgd"] = "muon"
     learning_rate: float = 0.005
     fine_tuning_rate: float = 0.001  # when the run starts from trained weights
@@ -86,9 +87,29 @@ _STARTER = Recipe(
     hsv_gains=(0.03, 0.6, 0.4),
 )
 
+# The same for a CPU's hours, in which a network cannot learn so much variety.
+_STARTER_CPU = replace(
+    _STARTER,
+    batch=16,
+    accumulate_to=16,
+    crop=320,
+    counting_loss=True,
+    fine_tuning_rate=0.004,
+    warmup_epochs=0.5,
+    scales=(0.33, 1.3),
+    aim=0.65,
+    stretch=1.25,
+    quarter_turn=0.12,
+    tilt=0.12,
+    grey=0.15,
+    flaws=0.08,
+    hsv_gains=(0.02, 0.6, 0.4),
+)
+
 RECIPES = {
     "default": Recipe(),
     "starter": _STARTER,
+    "starter-cpu": _STARTER_CPU,
     "starter-side": replace(_STARTER, scales=(0.2, 1.3), cover=0.7, quarter_turn=0, tilt=0.1, negative=0),
     "ccs-paper": replace(_PAPERS, epochs=300, plain_last_share=10 / 300),
     "ema-paper": replace(_PAPERS, epochs=100, flip_vertical=0.5),

@@ -13,9 +13,11 @@ from edge.errors import UserError
 from edge.species import meaning_of
 from train.checkpoint import Checkpoint
 from train.data.dataset import find_class
+from train.distillation import Teacher
 from train.foreign_weights import read_ultralytics
 from train.networks.heads import AnchorHead
 from train.networks.network import Network, TransformerBackbone
+from train.networks.vision_transformer import VisionTransformer
 
 log = logging.getLogger(__name__)
 
@@ -32,11 +34,21 @@ def read_network(name: str) -> tuple[Network, Sequence[str]]:
     return checkpoint.network, checkpoint.card.classes
 
 
+def read_teacher(name: str) -> Teacher:
+    """What `read_network` reads, or DINOv2 as it is published."""
+    if name != DINOV2 and not (model_path(name) / "config.json").exists():
+        return read_network(name)[0]
+    _load_dinov2(transformer := VisionTransformer(), name)
+    return transformer
+
+
 def load_starting_weights(network: Network, classes: Sequence[str], start: str | None) -> bool:
     """With no `start`, takes the starter that fits, if one does. Gives whether any weights were loaded."""
     wanted = network.architecture
     if isinstance(network.backbone, TransformerBackbone) and start != SCRATCH and not _is_ours(start):
-        _load_dinov2(network.backbone, start)
+        if start is None:
+            raise UserError(f"this network needs pre-trained weights; add --start {DINOV2} to download them")
+        _load_dinov2(network.backbone.transformer, start)
         return False  # the neck and head are new
     for name in [] if start == SCRATCH else [start] if start else starter_names():
         source, source_classes = read_network(name)
@@ -56,19 +68,16 @@ def _is_ours(start: str | None) -> bool:
     return start is not None and (path := model_path(start)).exists() and not (path / "config.json").exists()
 
 
-def _load_dinov2(backbone: TransformerBackbone, start: str | None) -> None:
-    if start is None:
-        raise UserError(f"this network needs pre-trained weights; add --start {DINOV2} to download them")
+def _load_dinov2(transformer: VisionTransformer, start: str) -> None:
     from huggingface_hub import hf_hub_download
 
     try:
         local = Path(start, _PUBLISHED_FILE)
         file = local if local.exists() else hf_hub_download(start, _PUBLISHED_FILE)
-        backbone.transformer.load_published(safetensors.torch.load_file(file))
+        transformer.load_published(safetensors.torch.load_file(file))
     except (OSError, ValueError, KeyError, RuntimeError, safetensors.SafetensorError) as error:
         reason = " ".join(str(error).split())[:200]
-        raise UserError(f"{start}: gives no DINOv2-small weights ({reason}); use --start {DINOV2}") from None
-    log.info("starting the transformer from %s", start)
+        raise UserError(f"{start}: gives no DINOv2-small weights ({reason}); use {DINOV2}") from None
 
 
 def _transfer(

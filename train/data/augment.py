@@ -11,9 +11,10 @@ import cv2
 import numpy as np
 
 from edge.boxes import boxes_around, centres, clipped, share_inside, sizes
-from edge.detect.views import PADDING_GREY, resized
+from edge.detect.views import PADDING_GREY
 from edge.detections import Detections
 from edge.errors import UserError
+from edge.pictures import resized
 from train.data.appearance import recoloured, spoiled
 from train.data.dataset import Sample
 from train.recipes import Recipe

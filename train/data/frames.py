@@ -13,9 +13,9 @@ import numpy as np
 from edge.capture.photos import write_photo
 from edge.capture.sources import VIDEO_SUFFIXES, Recording, is_video
 from edge.console import progress
-from edge.detect.views import resized
 from edge.errors import UserError
 from edge.files import files_under
+from edge.pictures import resized
 from train.data.likeness import SAME_PICTURE_LEVELS, is_blank, largest_changes, thumbnail
 
 log = logging.getLogger(__name__)

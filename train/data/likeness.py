@@ -3,7 +3,7 @@
 import cv2
 import numpy as np
 
-from edge.detect.views import resized
+from edge.pictures import resized
 
 SIDE = 48
 SAME_PICTURE_LEVELS = 12  # of 255: more than re-encoding or sensor noise moves any thumbnail pixel

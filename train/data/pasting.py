@@ -15,9 +15,9 @@ import numpy as np
 from edge.boxes import areas, boxes_around, centres, clipped, sizes
 from edge.capture.photos import write_photo
 from edge.console import progress
-from edge.detect.views import resized
 from edge.errors import UserError
 from edge.files import staged_folder
+from edge.pictures import resized
 from edge.species import meaning_of
 from train.data.dataset import Dataset, Sample
 from train.data.readers.yolo import write_description, write_labels

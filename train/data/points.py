@@ -18,6 +18,7 @@ _CLOSE_UP_SHARE = 0.6  # of each side, for the four enlarged views
 _OFF_CENTRE = 0.2  # how far a click usually is from the middle, in box sides
 _MIN_FIT = 0.02
 _MAX_IOU = 0.4  # any more, and suppression would count two animals as one
+_MAX_OVER_NEIGHBOURS = 2.5  # in length; a cow is under twice her calf
 # An animal's length in a crowd, as multiples of the distance to its neighbours.
 _USUAL_SPACINGS, _MAX_GUESSED_SPACINGS, _MAX_SPACINGS = 1.4, 3.5, 5.0
 
@@ -58,6 +59,8 @@ def boxes_for_points(labels: np.ndarray, found: Detections, extent: tuple[int, i
     matches = match_in_order(fit[order], _MIN_FIT)[np.argsort(order)]
     boxes = labels.astype(float)
     boxes[matches >= 0] = found.boxes[matches[matches >= 0]]
+    oversized = is_point & _oversized(boxes)  # the model outlined a group, or a patch of ground
+    boxes[oversized], matches[oversized] = labels[oversized], -1
 
     known = boxes[sizes(boxes).all(1)]
     for row in np.flatnonzero(is_point & (matches < 0)):
@@ -67,6 +70,14 @@ def boxes_for_points(labels: np.ndarray, found: Detections, extent: tuple[int, i
             places[row], size * min(_MAX_GUESSED_SPACINGS * spacings[row] / size.max(), 1)
         )
     return clipped(_kept_apart(boxes, places, is_point), np.array((0, 0, *extent)))
+
+
+def _oversized(boxes: np.ndarray) -> np.ndarray:
+    result, known = np.zeros(len(boxes), bool), np.flatnonzero(sizes(boxes).all(1))
+    for row in known if len(known) > NEIGHBOURS else ():
+        usual = _size_near(centres(boxes[row]), boxes[known[known != row]])
+        result[row] = sizes(boxes[row]).max() > _MAX_OVER_NEIGHBOURS * usual.max()
+    return result
 
 
 def _kept_apart(boxes: np.ndarray, places: np.ndarray, movable: np.ndarray) -> np.ndarray:
