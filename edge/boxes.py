@@ -3,6 +3,9 @@
 import cv2
 import numpy as np
 
+# OpenCV compares each box with all that it has kept, which is quickest for a few boxes or a few animals.
+_CROWD, _MOST_NEIGHBOURS = 400, 100
+
 
 def sizes(boxes: np.ndarray) -> np.ndarray:
     return boxes[..., 2:] - boxes[..., :2]
@@ -36,12 +39,8 @@ def iou(first: np.ndarray, second: np.ndarray) -> np.ndarray:
 
 def overlapping_pairs(boxes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Row numbers of every two boxes that overlap, in both orders, without an n x n table."""
-    order = np.argsort(boxes[:, 0], kind="stable")
-    rows = np.arange(len(boxes))
-    counts = np.maximum(np.searchsorted(boxes[order, 0], boxes[order, 2]) - rows - 1, 0)
-    left = np.repeat(rows, counts)
-    right = left + 1 + np.arange(len(left)) - np.repeat(counts.cumsum() - counts, counts)
-    first, second = order[left], order[right]
+    order, counts = _sweep(boxes[:, 0], boxes[:, 2])
+    first, second = (order[side] for side in _with_followers(counts))
     touching = (boxes[first, 1] < boxes[second, 3]) & (boxes[second, 1] < boxes[first, 3])
     first, second = first[touching], second[touching]
     return np.concatenate((first, second)), np.concatenate((second, first))
@@ -51,9 +50,58 @@ def suppress_overlaps(
     boxes: np.ndarray, scores: np.ndarray, groups: np.ndarray, max_iou: float
 ) -> np.ndarray:
     """Greedy non-maximum suppression inside each group, with no cap. Gives the kept rows, best first."""
+    if len(boxes) > _CROWD and (rivals := _rivals(boxes, groups, max_iou)):
+        order = np.argsort(-scores, kind="stable")
+        return order[unbeaten(order, *rivals)[order]]
     rectangles = np.hstack((boxes[:, :2], sizes(boxes))).astype(np.float64)
     kept = cv2.dnn.NMSBoxesBatched(rectangles, scores, groups.astype(np.int32), 0.0, max_iou)  # type: ignore[arg-type]
     return np.asarray(kept, np.intp)
+
+
+def unbeaten(order: np.ndarray, first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """Which rows stay when each in `order`, if it is still there, removes those that it is paired with."""
+    ranks, kept = np.empty_like(order), np.ones(len(order), bool)
+    ranks[order] = np.arange(len(order))
+    winner = np.where(ranks[first] < ranks[second], first, second)
+    loser = first + second - winner
+    while len(winner):
+        threatened = np.bincount(loser, minlength=len(order)) > 0
+        kept[loser[~threatened[winner]]] = False
+        undecided = kept[winner] & kept[loser]
+        winner, loser = winner[undecided], loser[undecided]
+    return kept
+
+
+def _rivals(boxes: np.ndarray, groups: np.ndarray, max_iou: float) -> tuple[np.ndarray, np.ndarray] | None:
+    """The pairs of one group that overlap by more than `max_iou`; None if too many would need a look."""
+    x1, y1, x2, y2 = np.ascontiguousarray(boxes.T, float)
+    # With that IoU, an edge is within this share of the box's side from the other box's.
+    order, counts = _sweep(x1, x1 + (1 - max_iou) * (x2 - x1))
+    if counts.sum() > _MOST_NEIGHBOURS * len(boxes):
+        return None
+    left, right = _with_followers(counts)
+    top, reach = y1[order], (1 - max_iou) / max_iou * (y2 - y1)[order]
+    near = np.flatnonzero(abs(top[right] - top.repeat(counts)) < reach.repeat(counts))
+    first, second = order[left[near]], order[right[near]]
+    width, height = (
+        np.minimum(end[first], end[second]) - np.maximum(start[first], start[second])
+        for start, end in ((x1, x2), (y1, y2))
+    )
+    shared, area = width * height, (x2 - x1) * (y2 - y1)
+    rival = (shared > max_iou * (area[first] + area[second] - shared)) & (groups[first] == groups[second])
+    return first[rival], second[rival]
+
+
+def _sweep(starts: np.ndarray, ends: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The rows by their starts, and how many of the next ones start before each one's end."""
+    order = np.argsort(starts)
+    return order, np.maximum(starts[order].searchsorted(ends[order]) - np.arange(1, len(order) + 1), 0)
+
+
+def _with_followers(counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each row, paired with as many of the next ones as `counts` says."""
+    rows = np.arange(len(counts))
+    return rows.repeat(counts), np.arange(counts.sum()) + (rows + 1 + counts - counts.cumsum()).repeat(counts)
 
 
 def match_in_order(affinity: np.ndarray, minimum: float) -> np.ndarray:

@@ -67,7 +67,7 @@ def count(
                     bar.update()
             return tallies
 
-        results = detector.detect_each(recording, lambda frame: frame.image)
+        results = detector.detect_each(recording, lambda frame: frame.picture)
         for source, group in groupby(results, lambda result: result[0].source):
             tallies = tallies_of(Path(source), group)
             if not as_json:

@@ -12,8 +12,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from edge.capture.address import is_live
 from edge.capture.autopilot import Autopilot
 from edge.capture.boundary import read_boundary
@@ -30,6 +28,7 @@ from edge.herd.survey.settings import SurveySettings
 from edge.herd.survey.verdict import Verdict
 from edge.herd.tally import Livestock
 from edge.herd.watch import Event, Sight
+from edge.pictures import Picture, size_of
 from edge.pose import Pose
 from edge.report.messages import date, envelope
 from edge.report.survey_files import write_survey
@@ -138,9 +137,9 @@ class DroneWatch:
         for flight in flights.unfinished:
             self._count(flight, flight.log.path.parent, final=True)
 
-    def prepare(self, time: float, image: np.ndarray, path: str = "") -> float | None:
+    def prepare(self, time: float, image: Picture, path: str = "") -> float | None:
         """Before `see`: the zoom of this frame's tiles, or None if it needs no detections."""
-        size = image.shape[1], image.shape[0]
+        size = size_of(image)
         self._wanted = self._takes(time, size, image, path)
         return tile_zoom(self._pose, size, self._livestock) if self._wanted else None
 
@@ -177,7 +176,7 @@ class DroneWatch:
     def memory(self) -> dict[str, Any]:
         return self._verdict.memory() | {"reported": list(self._reported)}
 
-    def _takes(self, time: float, size: tuple[int, int], image: np.ndarray | None, still: str) -> bool:
+    def _takes(self, time: float, size: tuple[int, int], image: Picture | None, still: str) -> bool:
         self._fault = None
         if (pose := read_geotag(Path(still)) if still else self._pose_aloft(time)) is None:
             return False

@@ -18,6 +18,7 @@ from edge.herd.survey.settings import SurveySettings
 from edge.herd.survey.texture import NO_TEXTURE, find_texture
 from edge.herd.survey.view import View, body_length_m
 from edge.herd.tally import Livestock
+from edge.pictures import Picture
 from edge.pose import Pose, pixels_per_focal_mm
 from edge.report.survey_log import FlightLog
 
@@ -60,12 +61,13 @@ class Flight:
         size: tuple[int, int],
         pose: Pose,
         found: Detections,
-        image: np.ndarray | None,
+        image: Picture | None,
     ) -> None:
-        texture = NO_TEXTURE if image is None else find_texture(image, found.boxes)
+        pixels = None if image is None else np.asarray(image)
+        texture = NO_TEXTURE if pixels is None else find_texture(pixels, found.boxes)
         view = View(name, time, *size, pose, found[self.livestock.counted[found.classes]], texture)
         try:
-            self.log.append(view, image, self._durable)
+            self.log.append(view, pixels, self._durable)
         except OSError as error:  # the count needs no disk
             if self.note("The disk refused part of the flight, so some crops are missing."):
                 log.error(

@@ -27,6 +27,7 @@ from edge.herd.survey.settings import SurveySettings
 from edge.herd.survey.stocking import UNIT_NAMES
 from edge.herd.survey.verdict import Verdict
 from edge.herd.tally import Livestock
+from edge.pictures import Picture, size_of
 from edge.pose import Pose
 from edge.report.messages import as_json, envelope
 from edge.report.survey_files import prepare_folder, write_survey
@@ -127,7 +128,7 @@ class _Reader:
         for path in progress(files, "counting", unit=" pictures"):
             try:
                 image = read_photo(path)
-                size = image.shape[1], image.shape[0]
+                size = size_of(image)
                 pose, taken = told_pose(read_geotag(path), size, self._settings), self.flight.still_time(path)
             except UserError as error:
                 log.error("%s", error)
@@ -160,10 +161,10 @@ class _Reader:
                 raise UserError(f"{path}: is a recording of stills, without their places; give their folder")
             yield line.time, (line.width, line.height), None, line.found
         for frame in (recording := Recording([] if replay else [path])):
-            yield frame.time or 0, (frame.image.shape[1], frame.image.shape[0]), frame.image, None
+            yield frame.time or 0, size_of(frame.picture), frame.picture, None
         self.failures += recording.failures
 
-    def _detect(self, image: Any, size: tuple[int, int], pose: Pose) -> Detections:
+    def _detect(self, image: Picture, size: tuple[int, int], pose: Pose) -> Detections:
         zoom = tile_zoom(pose, size, self.flight.livestock)
         return self._detector.detect(image, zoom)
 

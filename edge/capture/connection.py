@@ -46,7 +46,7 @@ def _http(url: str, timeout_s: float, gap_s: float) -> Generator[Arrival, None, 
         with closing(read_stream(url, timeout_s)) as arrivals:
             for arrival in arrivals:
                 count += 1
-                yield arrival if count > 1 else Arrival(arrival.image, None)
+                yield arrival if count > 1 else Arrival(arrival.picture, None)
         if count != 1:
             return
         time.sleep(max(asked_at + gap_s - time.monotonic(), 0))

@@ -5,19 +5,26 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from edge.pictures import Picture
+
 
 @dataclass(frozen=True)
 class Frame:
-    image: np.ndarray  # upright RGB
+    picture: Picture
     source: str
     time: float | None = None  # seconds on the source's own clock; None for a still
+
+    @property
+    def image(self) -> np.ndarray:
+        """At full size."""
+        return np.asarray(self.picture)
 
 
 @dataclass(frozen=True)
 class Arrival:
-    """A live frame. Most may be dropped, so it becomes RGB only when asked."""
+    """A live frame. Most may be dropped, so it is unpacked only when asked."""
 
-    image: Callable[[], np.ndarray | None]  # None if it is damaged
+    picture: Callable[[], Picture | None]  # None if it is damaged
     stamp: float | None  # seconds on the camera's clock, if it has one
     decoder: str = "software"
 

@@ -6,7 +6,7 @@ import time
 import weakref
 from collections.abc import Generator
 from ctypes import POINTER, byref, c_char_p, c_int, c_size_t, c_uint64, c_void_p
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 import cv2
@@ -15,6 +15,7 @@ import numpy as np
 from edge.capture.frame import Arrival
 from edge.errors import UserError
 from edge.masking import masked
+from edge.pictures import Planes
 
 _NULL, _PLAYING, _ERROR_MESSAGES, _FATAL_ERRORS, _NO_TIME = 1, 4, 2, 1, 2**64 - 1
 _POLL_NS = 200_000_000
@@ -108,14 +109,15 @@ def _arrival(sample: int, decoder: str) -> Arrival:
     gst.gst_structure_get_int(layout, b"width", byref(width))
     gst.gst_structure_get_int(layout, b"height", byref(height))
 
-    def image() -> np.ndarray:
+    def picture() -> Planes:
         rows = np.empty((height.value, gst.gst_buffer_get_size(buffer) // height.value // 4, 4), np.uint8)
         gst.gst_buffer_extract(buffer, 0, rows.ctypes.data, rows.nbytes)
-        return cv2.cvtColor(rows[:, : width.value], cv2.COLOR_RGBA2RGB)
+        pixels, to_rgb = rows[:, : width.value], partial(cv2.cvtColor, code=cv2.COLOR_RGBA2RGB)
+        return Planes([pixels], to_rgb, partial(to_rgb, pixels))
 
-    weakref.finalize(image, gst.gst_mini_object_unref, sample).atexit = False
+    weakref.finalize(picture, gst.gst_mini_object_unref, sample).atexit = False
     stamp = _Buffer.from_address(buffer).pts
-    return Arrival(image, None if stamp == _NO_TIME else stamp / 1e9, decoder)
+    return Arrival(picture, None if stamp == _NO_TIME else stamp / 1e9, decoder)
 
 
 def _failure(error: Any) -> UserError:

@@ -60,11 +60,11 @@ class LiveCamera:
             assert self._newest
             (taken_at, arrival), self._newest = self._newest, None
             self._changed.notify_all()
-        if (image := arrival.image()) is None:
+        if (picture := arrival.picture()) is None:
             with self._changed:
                 self.dropped += 1
             return None
-        return Frame(image, self._name, taken_at)
+        return Frame(picture, self._name, taken_at)
 
     def close(self) -> None:
         self._closed.set()

@@ -12,6 +12,7 @@ import cv2
 import numpy as np
 
 from edge.capture.address import is_usb, shown
+from edge.capture.decoded import picture_of
 from edge.capture.frame import Arrival
 from edge.capture.video import MAX_SIDE
 from edge.errors import UserError
@@ -43,7 +44,7 @@ def read_stream(source: str, timeout_s: float) -> Generator[Arrival, None, None]
             except av.InvalidDataError:  # a lost packet spoils frames until the next keyframe
                 frames = []
             for frame in frames:
-                yield Arrival(partial(_from_video, frame), frame.time)
+                yield Arrival(partial(picture_of, frame), frame.time)
                 decoded_at = time.monotonic()
             if time.monotonic() - decoded_at > _KEYFRAME_WAIT_S:
                 raise UserError(f"{shown(source)}: its video cannot be decoded; set the camera to H.264")
@@ -102,10 +103,6 @@ def _open(source: str, timeout_s: float) -> av.container.InputContainer:
         if time.monotonic() - asked_at >= timeout_s:
             raise TimeoutError from None
         raise
-
-
-def _from_video(frame: av.VideoFrame) -> np.ndarray:
-    return frame.to_ndarray(format="rgb24")
 
 
 def _from_jpeg(content: bytes) -> np.ndarray | None:

@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import av
-import numpy as np
 
+from edge.capture.decoded import picture_of
 from edge.capture.frame import Frame
 from edge.errors import UserError
 
@@ -36,8 +36,7 @@ def read_video(path: Path, every: int = 1) -> Iterator[Frame]:
                 start = stamp if start is None else start
                 time = stamp - start
                 if index % every == 0:
-                    image = np.rot90(frame.to_ndarray(format="rgb24"), _quarter_turns(frame))
-                    yield Frame(np.ascontiguousarray(image), str(path), time)
+                    yield Frame(picture_of(frame, _quarter_turns(frame)), str(path), time)
             if time is None:
                 raise UserError(f"{path}: no frame can be read; copy it from the camera again")
             duration = _stated_duration(container)

@@ -13,6 +13,7 @@ from edge.daemon.plan import Plan
 from edge.detections import Detections
 from edge.herd.fixed import still_state
 from edge.herd.watch import Event, Sight, Watch
+from edge.pictures import Picture
 from edge.report.camera import CameraReport
 
 if TYPE_CHECKING:
@@ -45,7 +46,7 @@ class Camera:
         self._extra: dict[str, Any] = {}
         self._tracking = False  # as against a run of unrelated stills
 
-    def detection(self, time: float, image: np.ndarray, still: str = "") -> Callable[[], Detections]:
+    def detection(self, time: float, image: Picture, still: str = "") -> Callable[[], Detections]:
         """The network's work on the next frame, for any thread to do."""
         detector = self._plan.detector
         assert detector
@@ -54,7 +55,7 @@ class Camera:
         zoom = cast("DroneWatch", self._watch).prepare(time, image, still)
         return (lambda: _NOT_LOOKED_FOR) if zoom is None else partial(detector.detect, image, zoom)
 
-    def see(self, time: float, size: tuple[int, int], found: Detections, image: np.ndarray | None) -> None:
+    def see(self, time: float, size: tuple[int, int], found: Detections, image: Picture | None) -> None:
         time = max(time, self.time)
         if fault := self.checks.fault(time, size, image, found.boxes):
             if self.status != "ok" or time - self._seen_at > FLICKER_S:
@@ -66,7 +67,7 @@ class Camera:
             self._update(time, "ok", self._watch.see(self._sight(time, size, found, image)), {}, image)
 
     def see_still(
-        self, time: float, size: tuple[int, int], found: Detections, image: np.ndarray | None, path: str
+        self, time: float, size: tuple[int, int], found: Detections, image: Picture | None, path: str
     ) -> None:
         sight, named = self._sight(time, size, found, image, path), {}
         if self.drone:  # its stills are one flight
@@ -94,7 +95,7 @@ class Camera:
             self._report.update(self.time, self._state(), events, self._watch.memory, final=True)
 
     def _sight(
-        self, time: float, size: tuple[int, int], found: Detections, image: np.ndarray | None, path: str = ""
+        self, time: float, size: tuple[int, int], found: Detections, image: Picture | None, path: str = ""
     ) -> Sight:
         return Sight(time, self._report.local_time(time), *size, found, image, path)
 
@@ -104,7 +105,7 @@ class Camera:
         status: str,
         events: list[Event],
         extra: dict[str, Any],
-        image: np.ndarray | None = None,
+        image: Picture | None = None,
     ) -> None:
         if status != self.status and status in _CURES:
             log.warning("%s: %s: %s", self._plan.name, status, _CURES[status])

@@ -17,6 +17,7 @@ from edge.daemon.stored_view import StoredView
 from edge.daemon.worker import Worker
 from edge.detections import Detections
 from edge.errors import UserError
+from edge.pictures import size_of
 from edge.report.reporter import Reporter
 
 TICK_S = 0.5
@@ -92,8 +93,8 @@ class LiveWorker(Worker):
 
     def _count(self, frame: Frame) -> None:
         assert frame.time is not None
-        size = frame.image.shape[1], frame.image.shape[0]
-        detection = self._camera.detection(frame.time, frame.image)
+        size = size_of(frame.picture)
+        detection = self._camera.detection(frame.time, frame.picture)
         try:
             found = self._await(detection, size)
         except UserError as error:
@@ -103,7 +104,7 @@ class LiveWorker(Worker):
                 self._progressed_at = time.monotonic()
             return
         if found is not None:
-            self._camera.see(frame.time, size, found, frame.image)
+            self._camera.see(frame.time, size, found, frame.picture)
             self._lag_s = max(self._lag_s or 0, time.monotonic() - frame.time)
         self._frames += 1
         self._progressed_at, self.problem = time.monotonic(), None

@@ -5,8 +5,6 @@ import time
 from collections.abc import Iterator
 from pathlib import Path
 
-import numpy as np
-
 from edge.capture.frame import Frame
 from edge.capture.replay import Recorded, Replay
 from edge.capture.sources import Recording
@@ -15,6 +13,7 @@ from edge.daemon.worker import Worker
 from edge.detect.backend import PENDING
 from edge.detections import Detections
 from edge.errors import UserError
+from edge.pictures import Picture, size_of
 from edge.report.reporter import Reporter
 
 GAP_STEPS = 5  # a gap is this many usual steps long, so that a time-lapse has none
@@ -64,7 +63,7 @@ class RecordedWorker(Worker):
             if self._stopping.is_set():
                 return
 
-    def _frames_found(self) -> Iterator[tuple[Recorded, np.ndarray | None, str]]:
+    def _frames_found(self) -> Iterator[tuple[Recorded, Picture | None, str]]:
         recording = self.plan.recording
         assert recording is not None
         if isinstance(recording, Replay):
@@ -75,16 +74,15 @@ class RecordedWorker(Worker):
         if detector.backend.precision == PENDING:  # a build takes minutes, and the retained count is old
             self._building_since = time.monotonic()
             self._camera.miss(0, "starting")
-        results = detector.detect_each(recording, lambda frame: frame.image)
+        results = detector.detect_each(recording, lambda frame: frame.picture)
         if self._camera.drone:  # what it needs of a frame depends on the one before, so nothing looks ahead
             results = ((frame, self._detected(frame)) for frame in recording)
         for frame, found in results:
-            height, width = frame.image.shape[:2]
-            yield Recorded(frame.time, width, height, found), frame.image, frame.source
+            yield Recorded(frame.time, *size_of(frame.picture), found), frame.picture, frame.source
 
     def _detected(self, frame: Frame) -> Detections:
         self._building_since, still = time.monotonic(), frame.source if frame.time is None else ""
-        return self._camera.detection(frame.time or 0, frame.image, still)()
+        return self._camera.detection(frame.time or 0, frame.picture, still)()
 
     def _advance_to(self, stamp: float) -> bool:
         """Reports a gap as the outage that it was. Gives False for a frame that is just out of order."""

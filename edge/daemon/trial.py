@@ -3,8 +3,6 @@
 from contextlib import closing
 from itertools import islice
 
-import numpy as np
-
 from edge.capture.address import shown
 from edge.capture.connection import connect
 from edge.capture.replay import Replay
@@ -13,6 +11,7 @@ from edge.config import CameraConfig, Config
 from edge.daemon.plan import logged_in, open_recording, plan_cameras
 from edge.detect.backend import Backend
 from edge.errors import UserError
+from edge.pictures import Picture, size_of
 
 
 def try_source(camera: CameraConfig) -> str:
@@ -21,8 +20,10 @@ def try_source(camera: CameraConfig) -> str:
     if isinstance(recording, Replay):
         line = next(iter(recording))
         return f"{line.width}x{line.height}"
-    image = next(read_file(recording.files[0])).image if recording else _live_image(camera)
-    return f"{image.shape[1]}x{image.shape[0]}"
+    width, height = size_of(
+        next(read_file(recording.files[0])).picture if recording else _live_picture(camera)
+    )
+    return f"{width}x{height}"
 
 
 def try_model(config: Config, name: str) -> Backend | None:
@@ -33,9 +34,9 @@ def try_model(config: Config, name: str) -> Backend | None:
     return plan.detector.backend if plan.detector else None
 
 
-def _live_image(camera: CameraConfig) -> np.ndarray:
+def _live_picture(camera: CameraConfig) -> Picture:
     with closing(connect(logged_in(camera))) as arrivals:
         for arrival in islice(arrivals, 10):
-            if (image := arrival.image()) is not None:
-                return image
+            if (picture := arrival.picture()) is not None:
+                return picture
     raise UserError(f"{shown(camera.source)}: sends no picture; check the address in the camera's manual")

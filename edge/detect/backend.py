@@ -24,5 +24,7 @@ class Backend(Protocol):
 
 def candidates(boxes: np.ndarray, scores: np.ndarray, min_score: float) -> Detections:
     # Comparing the flat array is many times faster than a maximum over a short axis.
-    rows = np.unique(np.flatnonzero(scores.ravel() >= min_score) // scores.shape[1])
-    return Detections(boxes[rows], scores[rows].max(1), scores[rows].argmax(1))
+    rows = np.flatnonzero(scores.ravel() >= min_score) // scores.shape[1]
+    rows = rows[np.diff(rows, prepend=-1) > 0]
+    classes = scores.take(rows, 0).argmax(1)
+    return Detections(boxes.take(rows, 0), scores[rows, classes], classes)

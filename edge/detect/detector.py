@@ -15,6 +15,7 @@ from edge.detect.card import ModelCard
 from edge.detect.merge import merge_views
 from edge.detect.views import View, views_of
 from edge.detections import Detections
+from edge.pictures import Picture
 from edge.species import meaning_of
 
 Item = TypeVar("Item")
@@ -31,12 +32,12 @@ class Detector:
     def with_threshold(self, score_threshold: float) -> "Detector":
         return Detector(self.card.model_copy(update={"score_threshold": score_threshold}), self.backend)
 
-    def detect(self, image: np.ndarray, zoom: float | None = None) -> Detections:
+    def detect(self, image: Picture, zoom: float | None = None) -> Detections:
         """`image` is upright RGB of any size. `zoom` sets the scale of its finest tiles."""
         return self._finish(*self._start(image, zoom))
 
     def detect_each(
-        self, items: Iterable[Item], image_of: Callable[[Item], np.ndarray]
+        self, items: Iterable[Item], image_of: Callable[[Item], Picture]
     ) -> Iterator[tuple[Item, Detections]]:
         """In order. Reads and prepares the next pictures while the network is busy."""
         waiting: deque[tuple[Item, list[View], Future[list[Detections]]]] = deque()
@@ -56,7 +57,7 @@ class Detector:
             yield oldest()
 
     def _start(
-        self, image: np.ndarray, zoom: float | None = None
+        self, image: Picture, zoom: float | None = None
     ) -> tuple[list[View], Future[list[Detections]]]:
         views = views_of(image, self.card.input_shape, zoom)
         pictures = [view.pixels for view in views]

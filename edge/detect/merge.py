@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from edge.boxes import clipped, iou, overlapping_pairs, share_inside, sizes
+from edge.boxes import clipped, iou, overlapping_pairs, share_inside, sizes, unbeaten
 from edge.detect.views import LEVEL_STEP, View
 from edge.detections import Detections
 
@@ -89,16 +89,11 @@ class _Sightings:
 
     def drop_repeats(self) -> None:
         """Greedy suppression across views: whole before cut, fine before coarse, sure before unsure."""
-        ranks = np.argsort(np.lexsort((-self._scores, self._levels, self._pieces)))
-        winner, loser = self._pairs()
-        rivals = (ranks[winner] < ranks[loser]) & (
-            iou(self.boxes[winner], self.boxes[loser]) > SAME_ANIMAL_IOU
+        first, second = self._pairs()
+        same = iou(self.boxes[first], self.boxes[second]) > SAME_ANIMAL_IOU
+        self.kept &= unbeaten(
+            np.lexsort((-self._scores, self._levels, self._pieces)), first[same], second[same]
         )
-        winner, loser = winner[rivals], loser[rivals]
-        while len(winner):
-            self.kept[loser[~np.isin(winner, loser)]] = False
-            undecided = self.kept[winner] & self.kept[loser]
-            winner, loser = winner[undecided], loser[undecided]
 
     def drop_body_parts(self) -> None:
         """A tile that shows only an ear may take it for an animal; a real calf is as sure as its mother."""

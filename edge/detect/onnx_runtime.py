@@ -61,9 +61,8 @@ class OnnxRuntimeBackend:
 
     def run(self, pictures: Sequence[np.ndarray], min_score: float) -> list[Detections]:
         # Not as a batch, which on a CPU only spills the cache.
-        return list(
-            _LANE_THREADS.map(lambda picture: candidates(*self.outputs(picture), min_score), pictures)
-        )
+        each = _LANE_THREADS.map if len(pictures) > 1 else map
+        return list(each(lambda picture: candidates(*self.outputs(picture), min_score), pictures))
 
     def outputs(self, picture: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         try:

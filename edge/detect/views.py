@@ -7,6 +7,8 @@ from itertools import product
 import cv2
 import numpy as np
 
+from edge.pictures import Picture, resized
+
 PADDING_GREY = 114
 ONE_PASS_LIMIT = (1088, 1920)  # short and long side: 1080p, as encoders round it up
 OVERLAP_SHARE = 0.2
@@ -39,7 +41,7 @@ class View:
         return (boxes.reshape(-1, 2) * self.scale + self.window[:2]).reshape(-1, 4)
 
 
-def views_of(image: np.ndarray, shape: InputShape, finest: float | None = None) -> list[View]:
+def views_of(image: Picture, shape: InputShape, finest: float | None = None) -> list[View]:
     """One view up to 1080p. Beyond it: tiles at full resolution, coarser tiles, and the whole.
 
     With `finest`, a picture of any size is tiled, and the finest tiles have that zoom.
@@ -72,13 +74,6 @@ def tile_windows(width: int, height: int, shape: InputShape) -> list[tuple[int, 
         (x, y, min(x + shape.width, width), min(y + shape.height, height))
         for y, x in product(starts(height, shape.height), starts(width, shape.width))
     ]
-
-
-def resized(image: np.ndarray, width: int, height: int) -> np.ndarray:
-    """Halves by averaging first: plain interpolation skips pixels, and small animals with them."""
-    while image.shape[1] > 2 * width and image.shape[0] > 2 * height:
-        image = cv2.resize(image, (image.shape[1] // 2, image.shape[0] // 2))
-    return image if image.shape[:2] == (height, width) else cv2.resize(image, (width, height))
 
 
 def padded(image: np.ndarray, width: int, height: int) -> np.ndarray:

@@ -9,6 +9,7 @@ from edge.boxes import areas, centres, iou, share_inside, sizes
 from edge.herd.tally import Livestock
 from edge.herd.tracks import Tracks
 from edge.herd.watch import Sight
+from edge.pictures import Picture
 
 BODY, HEAD, LEG = range(3)
 LONGEST_WALK_S, MOST_FRAMES = 30.0, 2000  # of a longer stay, only the end is kept
@@ -36,7 +37,7 @@ class Walk:
 
     kind: int  # the class
     rows: np.ndarray  # of `_ROW`, in order of time
-    picture: np.ndarray | None  # from when it was nearest to the middle
+    picture: Picture | None  # from when it was nearest to the middle
     box: np.ndarray  # in that picture
 
     @property
@@ -51,7 +52,7 @@ class _Progress:
     furthest_x: float
     furthest_at: float
     kind: int = 0
-    picture: np.ndarray | None = None
+    picture: Picture | None = None
     box: np.ndarray = field(default_factory=lambda: np.zeros(4))
     off_middle: float = np.inf
 

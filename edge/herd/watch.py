@@ -6,6 +6,7 @@ from typing import Any, Protocol
 import numpy as np
 
 from edge.detections import Detections
+from edge.pictures import Picture
 
 
 @dataclass(frozen=True)
@@ -17,7 +18,7 @@ class Sight:
     width: int
     height: int
     found: Detections
-    image: np.ndarray | None = None  # recorded detections have none
+    image: Picture | None = None  # recorded detections have none
     source: str = ""  # the file of a still
 
 
@@ -27,7 +28,7 @@ class Event:
     time: float  # on the clock of `Sight.time`
     fields: dict[str, Any] = field(default_factory=dict)  # the rest of its payload
     marked: np.ndarray | None = None  # boxes to mark on a snapshot that goes with it
-    picture: np.ndarray | None = None  # for the snapshot, if not the present frame
+    picture: Picture | None = None  # for the snapshot, if not the present frame
 
 
 class Watch(Protocol):

@@ -5,9 +5,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
-
 from edge.herd.watch import Event
+from edge.pictures import Picture
 from edge.report import messages
 from edge.report.clock import Clock, local
 from edge.report.snapshot import snapshot
@@ -55,7 +54,7 @@ class CameraReport:
         state: dict[str, Any],
         events: Sequence[Event] = (),
         memory: Callable[[], dict[str, Any]] | None = None,
-        image: np.ndarray | None = None,
+        image: Picture | None = None,
         final: bool = False,
     ) -> None:
         """For every frame, seen or missed. `final` publishes and stores even if nothing has changed."""
@@ -78,6 +77,6 @@ class CameraReport:
         self._submit(Entry(self._name, self._origin, time, state, pictured, kept))
 
 
-def _snapshot_of(event: Event, image: np.ndarray | None) -> bytes | None:
+def _snapshot_of(event: Event, image: Picture | None) -> bytes | None:
     picture = image if event.picture is None else event.picture
     return None if picture is None or event.marked is None else snapshot(picture, event.marked)

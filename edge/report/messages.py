@@ -66,8 +66,8 @@ def detections_line(frame: Frame, found: Detections, tally: Tally, classes: Sequ
     return {
         "source": frame.source,
         "time": None if frame.time is None else round(frame.time, 4),
-        "width": frame.image.shape[1],
-        "height": frame.image.shape[0],
+        "width": frame.picture.shape[1],
+        "height": frame.picture.shape[0],
         "total": tally.total,
         "counts": tally.counts,
         **({"saturated": True} if tally.saturated else {}),

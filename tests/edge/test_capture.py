@@ -28,7 +28,7 @@ def first(source, count=2, **settings):
         taken = list(islice(arrivals, count))
         assert len(taken) == count
         for arrival in taken:
-            assert np.abs(arrival.image().astype(int) - HERD).mean() < 4
+            assert np.abs(np.asarray(arrival.picture()).astype(int) - HERD).mean() < 4
         return taken
 
 

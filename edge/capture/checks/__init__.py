@@ -8,6 +8,7 @@ import numpy as np
 from edge.capture.checks.freeze import Freeze
 from edge.capture.checks.glance import Glance
 from edge.capture.checks.view import View
+from edge.pictures import Picture
 
 CHECK_EVERY_S = 0.24
 CLEAR_AFTER_S = 2.0  # or dusk would switch the count on and off
@@ -23,7 +24,7 @@ class CameraChecks:
         self._fault: str | None = None
 
     def fault(
-        self, time: float, size: tuple[int, int], image: np.ndarray | None, animals: np.ndarray
+        self, time: float, size: tuple[int, int], image: Picture | None, animals: np.ndarray
     ) -> str | None:
         """Why this frame cannot be counted. `animals` are boxes, which say nothing about the camera."""
         if self._size and size != self._size and "resized" not in self._skipped:

@@ -6,6 +6,7 @@ import cv2
 import numpy as np
 
 from edge.herd.survey.geometry import Origin
+from edge.pictures import Picture
 from edge.pose import Pose, pixels_per_focal_mm, wrapped
 
 ENOUGH_PIXELS = 48  # along an animal; more only cost tiles
@@ -22,7 +23,7 @@ class Pacer:
         self._time, self._pose = -math.inf, Pose()
         self._thumbnail: np.ndarray | None = None
 
-    def takes(self, time: float, pose: Pose, size: tuple[int, int], image: np.ndarray | None) -> bool:
+    def takes(self, time: float, pose: Pose, size: tuple[int, int], image: Picture | None) -> bool:
         if 0 <= (seconds := time - self._time) < _SHORTEST_S:
             return False
         moved, thumbnail = _moved(self._pose, pose, size), None
@@ -66,8 +67,8 @@ def _moved(before: Pose, now: Pose, size: tuple[int, int]) -> float | None:
     )
 
 
-def _thumbnail(image: np.ndarray) -> np.ndarray:
+def _thumbnail(image: Picture) -> np.ndarray:
     stride = max(min(image.shape[:2]) // (4 * _THUMBNAIL), 1)
-    grey = np.ascontiguousarray(image[::stride, ::stride, 1])
+    grey = np.ascontiguousarray(np.asarray(image)[::stride, ::stride, 1])
     scale = _THUMBNAIL / min(grey.shape)
     return cv2.resize(grey, None, fx=scale, fy=scale, interpolation=cv2.INTER_AREA).astype(np.float32)

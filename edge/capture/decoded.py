@@ -1,0 +1,39 @@
+"""From FFmpeg's frames to pictures."""
+
+from functools import cache, partial
+
+import av
+import cv2
+import numpy as np
+
+from edge.pictures import Picture, Planes
+
+_PLANAR = frozenset(f"yuv{range_}{sampling}p" for range_ in ("", "j") for sampling in (420, 422, 444))
+_FULL_RANGE = 2
+_RED_AND_BLUE = {1: (0.2126, 0.0722), 9: (0.2627, 0.0593)}  # their shares of luma in BT.709 and BT.2020
+_BT_601 = 0.299, 0.114
+
+
+def picture_of(frame: av.VideoFrame, quarter_turns: int = 0) -> Picture:
+    def whole() -> np.ndarray:
+        return np.ascontiguousarray(np.rot90(frame.to_ndarray(format="rgb24"), quarter_turns))
+
+    if (layout := frame.format.name) not in _PLANAR:
+        return whole()
+    planes = [
+        np.frombuffer(plane, np.uint8).reshape(plane.height, -1)[:, : plane.width] for plane in frame.planes
+    ]
+    matrix = _rgb_from_yuv(frame.colorspace, "j" in layout or frame.color_range == _FULL_RANGE)
+    if quarter_turns:
+        planes = [np.rot90(plane, quarter_turns) for plane in planes]
+    return Planes(planes, partial(cv2.transform, m=matrix), whole)
+
+
+@cache
+def _rgb_from_yuv(colour_space: int, full_range: bool) -> np.ndarray:
+    red, blue = _RED_AND_BLUE.get(colour_space, _BT_601)
+    luma, (red_axis, _, blue_axis) = np.array((red, 1 - red - blue, blue)), np.eye(3)
+    black, spans = (0, (255, 255, 255)) if full_range else (16, (219, 224, 224))
+    to_yuv = np.array((luma, (blue_axis - luma) / (2 - 2 * blue), (red_axis - luma) / (2 - 2 * red)))
+    to_rgb = np.linalg.inv(to_yuv) * 255 / spans
+    return np.column_stack((to_rgb, -to_rgb @ (black, 128, 128)))

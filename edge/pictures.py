@@ -1,0 +1,68 @@
+"""Upright RGB pictures, and their scaling."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import cv2
+import numpy as np
+
+# Cameras and pictures already run side by side, and OpenCV's own workers would only spin on their cores.
+cv2.setNumThreads(0)
+
+
+@dataclass(frozen=True)
+class Planes:
+    """A video frame as its decoder left it. Most are only ever needed small, and scaling before the
+    change to RGB costs a third as much. `np.asarray` gives the whole picture."""
+
+    planes: Sequence[np.ndarray]  # the first is of full size
+    to_rgb: Callable[[np.ndarray], np.ndarray]  # takes the planes at one size, as channels
+    whole: Callable[[], np.ndarray]
+
+    @property
+    def shape(self) -> tuple[int, int, int]:
+        return self.planes[0].shape[0], self.planes[0].shape[1], 3
+
+    def __array__(self, dtype: object = None, copy: bool | None = None) -> np.ndarray:
+        return self._pixels.copy() if copy else self._pixels
+
+    @cached_property
+    def _pixels(self) -> np.ndarray:
+        return self.whole()
+
+
+Picture = np.ndarray | Planes
+
+
+def size_of(picture: Picture) -> tuple[int, int]:
+    return picture.shape[1], picture.shape[0]
+
+
+def resized(picture: Picture, width: int, height: int) -> np.ndarray:
+    """Halves by averaging first: plain interpolation skips pixels, and small animals with them."""
+
+    def scale(pixels: np.ndarray) -> np.ndarray:
+        while pixels.shape[1] > 2 * width and pixels.shape[0] > 2 * height:
+            pixels = cv2.resize(pixels, (pixels.shape[1] // 2, pixels.shape[0] // 2))
+        return pixels if size_of(pixels) == (width, height) else cv2.resize(pixels, (width, height))
+
+    return np.asarray(picture) if size_of(picture) == (width, height) else _scaled(picture, scale)
+
+
+def sampled(picture: Picture, width: int, height: int, interpolation: int) -> np.ndarray:
+    """Quicker than `resized`, and keeps the sensor's noise."""
+    return _scaled(picture, lambda pixels: cv2.resize(pixels, (width, height), interpolation=interpolation))
+
+
+def shrunk(picture: Picture, long_side: float) -> np.ndarray:
+    """Never enlarges."""
+    scale = min(long_side / max(size_of(picture)), 1)
+    width, height = (max(round(side * scale), 1) for side in size_of(picture))
+    return resized(picture, width, height)
+
+
+def _scaled(picture: Picture, scale: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
+    if isinstance(picture, np.ndarray):
+        return scale(picture)
+    return picture.to_rgb(cv2.merge([scale(plane) for plane in picture.planes]))
