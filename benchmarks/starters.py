@@ -6,8 +6,8 @@ from pathlib import Path
 from edge.console import PRECISIONS, table
 from edge.detect.detector import Detector
 from train.data.sources import read_for_scoring
+from train.detectors import open_detector
 from train.evaluate import percent, predict, summarise
-from train.labelling import open_detector
 from train.metrics import Pair
 
 SETS = ("cattle_points", "coco_cattle", "aerial_cattle", "openimages_sheep", "web_cattle", "web_sheep")

@@ -16,6 +16,7 @@ from edge.files import read_text
 from edge.herd.settings import WatchSettings
 from edge.herd.survey.settings import SurveySettings
 from edge.report.broker import MqttSettings
+from edge.report.page.settings import PageSettings
 from edge.species import check_alias
 from edge.validation import FilePath, Name, Section, beside_file, first_problem
 
@@ -30,7 +31,11 @@ class CameraConfig(SurveySettings, WatchSettings, CaptureSettings):
     )
     model: str = Field("herd", description="A starter, a folder or an .onnx file; for a passage, `parts`")
     precision: Precision | None = Field(None, description="Otherwise the fastest that passed its check")
+    expected: int | None = Field(
+        None, ge=1, description="How many animals its view, or the pasture, should hold"
+    )
     cpu: bool = Field(False, description="Leave the GPU alone")
+    review_mb: float = Field(0, ge=0, description="Disk space for the frames that the model is least sure of")
 
     @field_validator("model")
     @classmethod
@@ -50,14 +55,21 @@ class CameraConfig(SurveySettings, WatchSettings, CaptureSettings):
 
 
 class Config(Section):
-    device: Name = Field(default_factory=socket.gethostname, description="Its name in every topic")
-    state_dir: FilePath | None = Field(None, description="Holds totals, the outbox and engines")
+    device: Name = Field(
+        default_factory=socket.gethostname, description="Its name in every topic; by default the host name"
+    )
+    state_dir: FilePath | None = Field(
+        None,
+        description="Holds all that is stored; by default systemd's, else `~/.local/state/livestock-edge`",
+    )
     reset_hour: int | None = Field(None, ge=0, le=23, description="The local hour at which totals are zeroed")
     mqtt: MqttSettings | None = Field(None, description="Without a broker, messages are printed")
+    page: PageSettings = Field(default_factory=PageSettings, description="The set-up page")
     classes: dict[str, Annotated[str, AfterValidator(check_alias)]] = Field(
-        {}, description="What a model's other class names stand for"
+        {},
+        description="Maps other class names to cattle, calf, sheep, lamb, yak, yak_calf, head, leg or other",
     )
-    cameras: dict[Name, CameraConfig] = Field({}, max_length=MAX_CAMERAS, description="By name")
+    cameras: dict[Name, CameraConfig] = Field({}, max_length=MAX_CAMERAS, description=f"Up to {MAX_CAMERAS}")
 
 
 def read_config(path: Path) -> Config:

@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 PRECISIONS = ("fp32", "fp16", "int8")
 MANY_PATHS: dict[str, Any] = {"type": Path, "nargs": "+", "action": "extend"}
 MODEL_HELP = "a starter's name, a model folder, or an .onnx file from Ultralytics"
+_EXTRAS_BY_SIZE = ("export", "train", "label")  # each holds those before it
 _EXTRAS = {
     "onnxsim": "export",
     "safetensors": "export",
@@ -47,12 +48,11 @@ def run_command(parser: argparse.ArgumentParser, arguments: Sequence[str] | None
     except UserError as error:
         message = str(error)
     except ModuleNotFoundError as error:
-        if error.name not in _EXTRAS:
+        if (module := str(error.name).partition(".")[0]) not in _EXTRAS:
             raise
-        message = (
-            f"this needs {error.name}; install livestock-edge with its extra: "
-            f"pip install '.[{_EXTRAS[error.name]}]'"
-        )
+        # A command that needs a larger extra anyway says so at once.
+        extra = max(_EXTRAS[module], getattr(options, "extra", "export"), key=_EXTRAS_BY_SIZE.index)
+        message = f"this needs {module}; install livestock-edge with its extra: pip install '.[{extra}]'"
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # the reader has had enough
         return 128 + signal.SIGPIPE

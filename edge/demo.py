@@ -14,7 +14,8 @@ from edge.config import Config
 from edge.daemon import run_daemon
 from edge.herd.tally import Livestock
 from edge.report.messages import describe
-from edge.sim.broker import LOOPBACK, embedded_broker
+from edge.report.page.server import url
+from edge.sim.broker import LOOPBACK, embedded_broker, free_port
 from edge.sim.camera import FarmCamera
 from edge.sim.farm import CLASSES, Farm
 
@@ -64,6 +65,7 @@ def run_demo(seconds: float, model: str) -> bool:
     with embedded_broker() as port, tempfile.TemporaryDirectory() as state_dir:
         print(f"A simulated pasture for {seconds:g} s, with a gate across it. Ctrl-C stops it.")
         print(f"After {FRIGHT_S} s something frightens the herd. The flags have their default settings.")
+        print(f"Watch it, and draw a gate, at {url(LOOPBACK, page_port := free_port())}")
         print(f"Subscribed to livestock/# at mqtt://{LOOPBACK}:{port}\n", flush=True)
         subscriber = Client(CallbackAPIVersion.VERSION2)
         subscriber.on_message, subscriber.on_subscribe = screen.show, lambda *_: subscribed.set()
@@ -75,6 +77,7 @@ def run_demo(seconds: float, model: str) -> bool:
             "device": "demo",
             "state_dir": state_dir,
             "mqtt": {"url": f"mqtt://{LOOPBACK}:{port}"},
+            "page": {"port": page_port},
             "cameras": {"pasture": {"source": "simulated", "model": model, "gates": {"east": GATE}}},
         }
         try:

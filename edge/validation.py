@@ -6,7 +6,15 @@ import re
 from pathlib import Path
 from typing import Annotated, Any
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, ValidationError, ValidationInfo, model_validator
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    ConfigDict,
+    Field,
+    ValidationError,
+    ValidationInfo,
+    model_validator,
+)
 
 
 class Section(BaseModel):
@@ -24,6 +32,17 @@ class Section(BaseModel):
                 hint = f"did you mean `{near[0]}`?" if near else f"the keys here are {', '.join(known)}"
                 raise ValueError(f"unknown key `{key}`; {hint}")
         return values
+
+
+class Switchable(Section):
+    """A table for which `name = false` is short for `enabled = false`."""
+
+    enabled: bool = Field(default=True, description="`false` turns it off")
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_switch(cls, values: Any) -> Any:
+        return {"enabled": values} if isinstance(values, bool) else values
 
 
 def _topic_level(name: str) -> str:

@@ -25,7 +25,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         help="a run's folder, a .safetensors file, or an .onnx file from Ultralytics",
     )
     onnx.add_argument("--out", type=Path, required=True, metavar="MODEL")
-    onnx.set_defaults(handler=_onnx)
+    onnx.set_defaults(handler=_onnx, extra="train")
 
     calibrate = commands.add_parser("calibrate", help="add INT8, if it stays within budget")
     calibrate.add_argument(
@@ -60,6 +60,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         help="labelled pictures; their validation split, if they have one",
         **MANY_PATHS,
     )
+    verify.add_argument("--against", metavar="OLD", help="also fail if it counts worse than this model")
     verify.set_defaults(handler=_verify)
 
     bench = commands.add_parser("bench", help="time each precision on this machine")
@@ -158,11 +159,15 @@ def _engine(options: argparse.Namespace) -> None:
 def _verify(options: argparse.Namespace) -> int:
     from edge.detect.model import open_model
     from export.budget import Budget
-    from export.verify import verification_table, verify
+    from export.verify import compared_with, verification_table, verify
     from train.data.sources import read_for_scoring
 
     budget = Budget(options.budget, options.count_budget)
-    reports = verify(open_model(options.model), read_for_scoring(options.data), budget, options.state_dir)
+    model, labelled = open_model(options.model), read_for_scoring(options.data)
+    old = open_model(options.against) if options.against else None
+    reports = verify(model, labelled, budget, options.state_dir)
+    if old:
+        reports = compared_with(old, reports, labelled)
     print(json.dumps(reports) if options.json else verification_table(reports))
     return 1 if any(report["fault"] for report in reports) else 0
 

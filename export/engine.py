@@ -20,28 +20,14 @@ def build_engines(
     precisions = model.precisions(GPU_PRECISIONS, precision)
     if trouble := gpu_trouble():
         raise UserError(f"cannot build an engine: {trouble}")
-    from edge.detect.gpu.engines import PLUGIN, STANDARD, CachedEngine
+    from edge.detect.gpu.engines import PLUGIN, STANDARD, fastest_working
 
     rows = []
     for shape in dict.fromkeys(engine_shapes(model.card)[name] for name in shapes):
-        for candidate in precisions:
-            engine = CachedEngine(engine_folder(state_dir), model, candidate, shape)
-            runner, record = engine.load(retry=True)
-            for form, failure in record.failures.items():
-                log.warning("%s with %s failed for %s: %s", candidate, form, shape, failure)
-            if runner:
-                for fallback in runner.fallbacks:
-                    log.warning("%s", fallback)
-                rows.append(
-                    (
-                        shape,
-                        candidate,
-                        *map(record.milliseconds.get, (PLUGIN, STANDARD)),
-                        record.form,
-                        engine.file,
-                    )
-                )
-                break
-        else:
+        found = fastest_working(engine_folder(state_dir), model, precisions, shape, log.warning, retry=True)
+        if not found:
             raise UserError(f"{model.path}: no engine works for {shape}; the lines above say why")
+        engine, _, record = found
+        times = map(record.milliseconds.get, (PLUGIN, STANDARD))
+        rows.append((shape, engine.precision, *times, record.form, engine.file))
     return table(("shape", "precision", "plugin ms", "standard ms", "in use", "file"), rows)

@@ -9,6 +9,7 @@ from typing import Any
 from edge.console import table
 from edge.detect.backend import Backend
 from edge.detect.detector import Detector
+from edge.detect.loading import cpu_backend
 from edge.detect.model import WEIGHTS, Model
 from edge.detect.onnx_runtime import OnnxRuntimeBackend
 from edge.detect.reference import exact_backend
@@ -47,6 +48,21 @@ def verify(model: Model, labelled: Dataset, budget: Budget, state_dir: Path | No
     return reports
 
 
+def compared_with(old: Model, reports: list[dict[str, Any]], labelled: Dataset) -> list[dict[str, Any]]:
+    """Adds the old model, as it would run on a CPU, and faults each variant that miscounts more."""
+    log.info("scoring %s", old.path)
+    card, backend = old.card, cpu_backend(old)
+    pairs = predict(Detector(card, backend), labelled.samples, labelled.classes)
+    before = summarise(pairs, card.classes, card.score_threshold)
+    for report in reports:
+        if not report["fault"] and report["count"]["mae"] > before["count"]["mae"]:
+            report["fault"] = "counts worse than the old model"
+    return [
+        *reports,
+        {"name": f"old model, {backend.precision}", **before, "count_change": None, "fault": None},
+    ]
+
+
 def verification_table(reports: list[dict[str, Any]]) -> str:
     header = (
         "",
@@ -69,7 +85,7 @@ def verification_table(reports: list[dict[str, Any]]) -> str:
         return [
             *map(percent, shares),
             f"{count['found']} of {count['true']}",
-            f"{100 * report['count_change']:+.1f}",
+            None if (change := report["count_change"]) is None else f"{100 * change:+.1f}",
             percent(count["error"]),
         ]
 

@@ -16,6 +16,7 @@ from edge.sim.broker import LOOPBACK, embedded_broker, free_port
 from edge.sim.farm import Farm
 
 ROOT = Path(__file__).parents[1]
+STORED = ROOT / "tests/stored"  # what releases have written; never changed
 SMALL = 192  # an input size at which a whole export takes seconds
 
 # A Jetson runs `pytest -m gpu` on the base install.

@@ -21,6 +21,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     _add_data_commands(subparsers)
     _add_training_commands(subparsers)
     _add_judging_commands(subparsers)
+    parser.set_defaults(extra="train")
     return run_command(parser, arguments)
 
 

@@ -26,7 +26,8 @@ def frames(options: Namespace) -> int:
 
 
 def label(options: Namespace) -> int:
-    from train.labelling import label_pictures, open_detector
+    from train.detectors import open_detector
+    from train.labelling import label_pictures
 
     detector = open_detector(options.model)
     if options.threshold:
@@ -39,7 +40,7 @@ def label(options: Namespace) -> int:
 
 def import_(options: Namespace) -> None:
     from train.data.importing import ImportOptions, import_dataset
-    from train.labelling import open_detector
+    from train.detectors import open_detector
 
     settings = ImportOptions(
         dict(options.rename),

@@ -11,9 +11,9 @@ from edge.console import table
 from edge.errors import UserError
 from train.catalogue import describe_preset
 from train.data.dataset import Dataset
+from train.detectors import open_detector
 from train.evaluate import predict, summarise
 from train.fit import Run
-from train.labelling import open_detector
 from train.machine import Machine
 from train.plan import Plan
 

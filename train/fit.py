@@ -24,8 +24,8 @@ from train.batches import Batches
 from train.checkpoint import BEST, LAST, Checkpoint
 from train.data.dataset import Dataset
 from train.data.preparing import training_samples
+from train.detectors import open_detector
 from train.evaluate import percent, predict, summarise
-from train.labelling import open_detector
 from train.losses.common import Targets
 from train.machine import Machine
 from train.networks.network import Network

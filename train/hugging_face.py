@@ -41,7 +41,9 @@ def hugging_face_detector(name: str) -> Detector:
     try:
         processor = transformers.AutoImageProcessor.from_pretrained(name, trust_remote_code=False)
         network = transformers.AutoModelForObjectDetection.from_pretrained(name, trust_remote_code=False)
-    except (OSError, ValueError, ImportError) as error:
+    except ImportError:
+        raise ModuleNotFoundError(name="timm") from None  # which also brings torchvision
+    except (OSError, ValueError) as error:
         reason = " ".join(str(error).split())[:200]
         raise UserError(
             f"{name}: not a local model, nor a detector that loads from Hugging Face ({reason}); "

@@ -3,7 +3,6 @@
 import filecmp
 import logging
 import os
-import re
 from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
@@ -13,32 +12,14 @@ import numpy as np
 from edge.capture.sources import Recording, is_video, media_files
 from edge.console import progress
 from edge.detect.detector import Detector
-from edge.detect.loading import load_detector
-from edge.detect.model import is_checkpoint, model_path, open_model
 from edge.errors import UserError
 from edge.files import write_atomically
+from edge.pictures import size_of
+from edge.report.labelme import labelme_file
 from edge.species import meaning_of
 from train.data.dataset import find_class
-from train.data.readers.labelme import write_labelme
 
 log = logging.getLogger(__name__)
-
-
-def open_detector(name: str, precision: str | None = None) -> Detector:
-    """Any of our models or checkpoints, an Ultralytics ONNX file, or a Hugging Face detector."""
-    path = model_path(name)
-    if (path / "config.json").is_file() or (not path.exists() and _looks_like_hub_name(name)):
-        from train.hugging_face import hugging_face_detector
-
-        return hugging_face_detector(name)
-    if is_checkpoint(path):
-        from train.checkpoint import Checkpoint
-        from train.machine import best_device
-        from train.torch_backend import TorchBackend
-
-        checkpoint = Checkpoint.load(path)
-        return Detector(checkpoint.card, TorchBackend(checkpoint.network.to(best_device())))
-    return load_detector(open_model(name), precision, cpu=True)  # type: ignore[arg-type]
 
 
 def label_pictures(
@@ -60,7 +41,7 @@ def label_pictures(
     counts["pictures that already had labels"] = len(files) - len(fresh)
     recording = Recording(fresh)
     for frame, found in progress(
-        detector.detect_each(recording, lambda frame: frame.image), "labelling", total=len(fresh)
+        detector.detect_each(recording, lambda frame: frame.picture), "labelling", total=len(fresh)
     ):
         path = Path(frame.source)
         if path.with_suffix(".json").exists():
@@ -69,8 +50,8 @@ def label_pictures(
         if found.saturated:
             log.warning("%s: the model reached its limit of boxes, so look for missing animals", path)
         found = found[np.array([bool(name) for name in names])[found.classes]]
-        write_labelme(
-            path.with_suffix(".json"), path.name, (frame.image.shape[1], frame.image.shape[0]), found, names
+        write_atomically(
+            path.with_suffix(".json"), labelme_file(path.name, size_of(frame.picture), found, names)
         )
         counts["pictures labelled"] += 1
         counts.update(f"{names[kind]} boxes" for kind in found.classes)
@@ -90,13 +71,6 @@ def _copies(files: Sequence[Path], out: Path) -> list[Path]:
         elif not filecmp.cmp(original, copy, shallow=False):
             raise UserError(f"{copy}: another picture already has this name; choose a new --out folder")
     return copies
-
-
-def _looks_like_hub_name(name: str) -> bool:
-    """`owner/model`, unless it is more likely a mistyped path, which must not go to the network."""
-    path = Path(name)
-    is_file_name = path.suffix in (".onnx", ".safetensors", ".pt")
-    return bool(re.fullmatch(r"\w[\w.-]*/\w[\w.-]*", name)) and not path.parent.exists() and not is_file_name
 
 
 def _label_names(classes: Sequence[str], wanted: Sequence[str]) -> list[str]:

@@ -7,8 +7,8 @@ from typing import Any
 
 from edge.detect.model import MANIFEST, STARTERS, Model, model_path, open_model
 from train.data.sources import read_for_scoring
+from train.detectors import open_detector
 from train.evaluate import count_scores, predict, summarise
-from train.labelling import open_detector
 
 log = logging.getLogger(__name__)
 

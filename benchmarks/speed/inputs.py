@@ -51,9 +51,10 @@ def _our_network(folder: Path) -> None:
     """A plain YOLOv8n, which both sides can run."""
     for command in (
         "edge-train simulate --out simulated",
-        "edge-train fit --model yolov8n --start herd --lr 0.004 --epochs 12 --data simulated --out run",
+        "edge-train fit --model yolov8n --start herd --lr 0.004 --epochs 10 --data simulated --out run",
         "edge-export onnx run --out model",
-        "edge-export calibrate model --images simulated/images/val",
+        "edge-train simulate --pictures 40 --out few",
+        "edge-export calibrate model --images few/images",
     ):
         program, *arguments = command.split()
         subprocess.run(

@@ -10,11 +10,13 @@ import numpy as np
 
 from edge.capture.checks import CameraChecks
 from edge.daemon.plan import Plan
+from edge.daemon.sampler import Sampler
 from edge.detections import Detections
 from edge.herd.fixed import still_state
 from edge.herd.watch import Event, Sight, Watch
 from edge.pictures import Picture
 from edge.report.camera import CameraReport
+from edge.report.page.display import Display
 
 if TYPE_CHECKING:
     from edge.drone import DroneWatch
@@ -36,8 +38,11 @@ _CURES = {
 
 
 class Camera:
-    def __init__(self, plan: Plan, watch: Watch, report: CameraReport):
+    def __init__(
+        self, plan: Plan, watch: Watch, report: CameraReport, display: Display, sampler: Sampler | None
+    ):
         self._plan, self._watch, self._report = plan, watch, report
+        self._display, self._sampler = display, sampler
         self.drone = plan.settings.view == "drone"
         skipped = plan.settings.skip_checks | (_NEED_A_FIXED_CAMERA if self.drone else frozenset())
         self.checks = CameraChecks(skipped, plan.settings.stall_timeout_s)
@@ -57,6 +62,7 @@ class Camera:
 
     def see(self, time: float, size: tuple[int, int], found: Detections, image: Picture | None) -> None:
         time = max(time, self.time)
+        self._display.note_frame(self._plan.name, size, found, image)
         if fault := self.checks.fault(time, size, image, found.boxes):
             if self.status != "ok" or time - self._seen_at > FLICKER_S:
                 self.miss(time, fault)
@@ -64,12 +70,17 @@ class Camera:
             self.miss(time, "saturated", at_least=self._plan.livestock.tally(found).total)
         else:
             self._seen_at = time
+            if self._sampler and image is not None:
+                self._sampler.see(time, image)
             self._update(time, "ok", self._watch.see(self._sight(time, size, found, image)), {}, image)
 
     def see_still(
         self, time: float, size: tuple[int, int], found: Detections, image: Picture | None, path: str
     ) -> None:
         sight, named = self._sight(time, size, found, image, path), {}
+        self._display.note_frame(self._plan.name, size, found, image)
+        if self._sampler and image is not None:
+            self._sampler.see(None, image)
         if self.drone:  # its stills are one flight
             return self._update(time, "ok", self._watch.see(sight), {}, image)
         if path:

@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -53,11 +53,18 @@ class Plan:
         return open_drone_watch(self.settings, self.settings.source, self.livestock, memory, flights)
 
     def outline(self) -> Outline:
-        if self.settings.view == "drone":
-            return Outline("drone", self.livestock.names, flags=list(Verdict(self.settings, {}).state()))
-        state = self._fixed_watch({}).state()
-        names = (list(each) for each in (self.settings.gates, state["zones"], state["flags"]))
-        return Outline(self.settings.view, self.livestock.names, *names)
+        settings = self.settings
+        outline = Outline(settings.view, self.livestock.names, model_classes=self.livestock.classes)
+        if settings.view == "drone":
+            return replace(outline, flags=list(Verdict(settings, {}).state()))
+        state, shapes = self._fixed_watch({}).state(), settings.model_dump(include={"gates", "zones"})
+        return replace(
+            outline,
+            gates=list(settings.gates),
+            zones=list(state["zones"]),
+            flags=list(state["flags"]),
+            shapes=shapes,
+        )
 
     def _fixed_watch(self, memory: dict[str, Any]) -> Watch:
         kind = PassageWatch if self.settings.view == "passage" else FixedWatch

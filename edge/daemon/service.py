@@ -16,6 +16,7 @@ from edge.device import notify
 from edge.device.telemetry import Board
 from edge.errors import UserError
 from edge.masking import masked
+from edge.report.page.server import Page
 from edge.report.reporter import Reporter
 from edge.state import state_folder
 
@@ -44,9 +45,11 @@ def run_daemon(
             _signals(signal.SIGINT, signal.SIGTERM) as stops,
             Reporter(config.device, config.mqtt, folder, dry_run) as reporter,
             closing(Board(folder)) as board,
+            closing(Page(reporter.display)) as page,
         ):
+            page.serve(config.page)
             fleet = Fleet(reporter, folder)
-            service = _Service(config, reporter, fleet, board)
+            service = _Service(config, reporter, fleet, board, page)
             try:
                 service.follow(plans, config.reset_hour)
                 notify.ready()
@@ -63,8 +66,9 @@ def run_daemon(
 
 
 class _Service:
-    def __init__(self, config: Config, reporter: Reporter, fleet: Fleet, board: Board):
+    def __init__(self, config: Config, reporter: Reporter, fleet: Fleet, board: Board, page: Page):
         self._config, self._reporter, self._fleet, self._board = config, reporter, fleet, board
+        self._page = page
         self._reload: Future[tuple[Config, dict[str, Plan]]] | None = None
         self._reload_error: str | None = None
         self._backends_published: object = None
@@ -111,6 +115,7 @@ class _Service:
         old, new = self._config, load()
         if (old.device, old.state_dir, not old.mqtt) != (new.device, new.state_dir, not new.mqtt):
             raise UserError("a new `device` or `state_dir`, or adding or removing [mqtt], needs a restart")
+        new.page.password()  # if it cannot be read, nothing has changed yet
         return new, self._fleet.prepare(new)
 
     def _end_reload(self, prepared: Future[tuple[Config, dict[str, Plan]]]) -> None:
@@ -122,6 +127,7 @@ class _Service:
             self.follow(plans, config.reset_hour)
             if config.mqtt and config.mqtt != self._config.mqtt:
                 self._reporter.reconnect(config.mqtt)
+            self._page.serve(config.page)
         except Exception as error:  # whatever is wrong with the new, the old still works
             self._reload_error = masked(str(error))
             expected = isinstance(error, UserError | OSError)

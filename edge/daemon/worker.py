@@ -5,12 +5,13 @@ import math
 import threading
 import time
 from abc import ABC, abstractmethod
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from pathlib import Path
 from typing import Any
 
 from edge.daemon.camera import Camera
 from edge.daemon.plan import Plan
+from edge.daemon.sampler import Sampler
 from edge.errors import UserError
 from edge.masking import masked
 from edge.report.reporter import Reporter
@@ -65,7 +66,20 @@ class Worker(ABC):
     def _open_camera(self) -> None:
         report = self._reporter.camera(self.plan.name, self._origin)
         watch = self.resources.enter_context(self.plan.open_watch(report.memory(), self._folder))
-        self._camera = Camera(self.plan, watch, report)
+        self._camera = Camera(self.plan, watch, report, self._reporter.display, self._open_sampler())
+
+    def _open_sampler(self) -> Sampler | None:
+        if not self.plan.settings.review_mb:
+            return None
+        if self._folder and self.plan.detector:
+            return self.resources.enter_context(closing(Sampler(self.plan, self._folder)))
+        reason = (
+            "a dry run, or a recording with no broker, stores nothing"
+            if self.plan.detector
+            else "it has no pictures"
+        )
+        log.warning("%s: no frames are kept for review, since %s", self.plan.name, reason)
+        return None
 
     def _note_failure(self, error: Exception) -> None:
         expected = isinstance(error, UserError | OSError)

@@ -3,6 +3,7 @@
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from copy import copy
 from dataclasses import replace
 from itertools import islice
 from typing import TypeVar
@@ -30,7 +31,9 @@ class Detector:
         self._network_threads = ThreadPoolExecutor(backend.lanes, "network")
 
     def with_threshold(self, score_threshold: float) -> "Detector":
-        return Detector(self.card.model_copy(update={"score_threshold": score_threshold}), self.backend)
+        other = copy(self)  # with the same threads, which keep the back end to its lanes
+        other.card = self.card.model_copy(update={"score_threshold": score_threshold})
+        return other
 
     def detect(self, image: Picture, zoom: float | None = None) -> Detections:
         """`image` is upright RGB of any size. `zoom` sets the scale of its finest tiles."""

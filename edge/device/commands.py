@@ -14,6 +14,11 @@ def add_commands(commands: "argparse._SubParsersAction[argparse.ArgumentParser]"
     install.add_argument("--source", help="the camera, for the first configuration")
     install.add_argument("--broker", metavar="URL", help="the broker, for the first configuration")
     install.add_argument(
+        "--page",
+        action=argparse.BooleanOptionalAction,
+        help="open the set-up page to the farm's network, with a password (default: ask, the first time)",
+    )
+    install.add_argument(
         "--root", type=Path, default=Path("/"), metavar="DIR", help="install into a mounted image instead"
     )
     install.set_defaults(handler=_install)
@@ -44,7 +49,7 @@ def _install(options: argparse.Namespace) -> None:
     source = options.source
     if source and Path(source).exists():  # the configuration's relative paths start elsewhere
         source = str(Path(source).absolute())
-    print(install(source, options.broker, options.root))
+    print(install(source, options.broker, options.root, options.page))
 
 
 def _reset(options: argparse.Namespace) -> None:

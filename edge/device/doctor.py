@@ -19,6 +19,7 @@ from edge.errors import UserError
 from edge.report import messages
 from edge.report.broker import connect, new_client
 from edge.report.clock import doubt_about, synchronised
+from edge.report.page.server import url
 from edge.report.store_file import DAMAGED_FILE, FAILURES, STORE_FILE, check_format
 from edge.state import check_access, state_folder
 
@@ -53,6 +54,7 @@ def _checks(config: Config) -> Iterator[tuple[str, Callable[[], str]]]:
     yield "disk", partial(_disk, folder)
     yield "clock", _clock
     yield "broker", partial(_broker, config)
+    yield "page", partial(_page, config)
     yield "GPU", partial(_gpu, config)
     yield "temperature", _temperature
     for name, camera in config.cameras.items():
@@ -84,6 +86,12 @@ def _configuration(config: Config) -> str:
             "no camera; give a configuration with [cameras.NAME], or run `sudo edge-herd install`"
         )
     return f"device {config.device}, with {', '.join(config.cameras)}"
+
+
+def _page(config: Config) -> str:
+    page = config.page
+    guard = ", with a password" if page.password() else ", for this device alone"
+    return url(page.address, page.port) + guard if page.enabled else "turned off"
 
 
 def _permissions(folder: Path) -> str:

@@ -17,16 +17,21 @@ from edge.config import Config, read_config
 from edge.device.service import CONFIG, NAME, STATE, secret_files
 from edge.errors import UserError
 from edge.files import read_text, write_atomically
+from edge.report.page.server import url
 
 TEMPLATES = Path(__file__).parent / "systemd"
 UNIT = Path("/etc/systemd/system", f"{NAME}.service")
 USERS = Path("/etc/sysusers.d", f"{NAME}.conf")
 LIVE = Path("/")
+_PAGE_PASSWORD = "page-password"
+_PAGE_OFFER = "Open the set-up page to phones on the farm's network, with a new password? [y/N] "
 _EXAMPLE_SOURCE = "rtsp://192.0.2.10/stream1"
 
 
-def install(source: str | None = None, broker: str | None = None, root: Path = LIVE) -> str:
-    """Never changes a configuration that is there. Gives what to do next."""
+def install(
+    source: str | None = None, broker: str | None = None, root: Path = LIVE, page: bool | None = None
+) -> str:
+    """Never changes a configuration that is there, but to add the `page`. Gives what to do next."""
     root, program = root.resolve(), Path(sysconfig.get_path("scripts"), "edge-herd")
     _check_machine(root, program)
     path = _under(root, CONFIG)
@@ -36,6 +41,10 @@ def install(source: str | None = None, broker: str | None = None, root: Path = L
         raise UserError(f"{path}: is there already, and is never overwritten; edit it, then run this again")
     config = read_config(path) if path.exists() else _checked(text)
     unit = unit_text(program, config, root)
+    if page is None and not path.exists() and sys.stdin.isatty():
+        page = input(_PAGE_OFFER).strip().lower() in ("y", "yes")
+    if page and "page" in config.model_fields_set and not config.page.password_file:
+        raise UserError(f"{path}: has its own [page] settings; delete them, then run this again")
 
     _write(_under(root, USERS), (TEMPLATES / "sysusers.conf").read_text())
     _run("systemd-sysusers", f"--root={root}", str(_under(root, USERS)))
@@ -45,6 +54,10 @@ def install(source: str | None = None, broker: str | None = None, root: Path = L
     path.parent.chmod(0o2750)  # the configuration may hold passwords; files put beside it get the group
     if not path.exists():
         _write(path, text, 0o640)
+    if page and not config.page.password_file:
+        _open_page(path, text)
+        config = read_config(path)
+        unit = unit_text(program, config, root)
     os.chown(path, -1, group)
     path.chmod(path.stat().st_mode | stat.S_IRGRP)
     if not (state := _under(root, config.state_dir or STATE)).exists():
@@ -56,10 +69,29 @@ def install(source: str | None = None, broker: str | None = None, root: Path = L
         return f"Installed, but not started. Put your camera and broker in {path}, then run this again."
     _run("systemctl", f"--root={root}", "enable", UNIT.name)
     if root != LIVE or not Path("/run/systemd/system").is_dir():
-        return f"Installed as device {config.device}. It starts at the next boot."
+        return f"Installed as device {config.device}. It starts at the next boot.{_page_advice(config)}"
     _run("systemctl", "daemon-reload")
     _run("systemctl", "restart", UNIT.name)
-    return f"Running as device {config.device}. Check it with `sudo {program} doctor`."
+    return f"Running as device {config.device}. Check it with `sudo {program} doctor`.{_page_advice(config)}"
+
+
+def _open_page(path: Path, text: str) -> None:
+    if not (password := path.with_name(_PAGE_PASSWORD)).exists():
+        # Without capitals or look-alikes, since it is typed on a phone.
+        letters = "".join(secrets.choice("abcdefghjkmnpqrstuvwxyz") for _ in range(14))
+        _write(password, f"{letters}\n", 0o600)
+    table = f'[page]\naddress = "0.0.0.0"\npassword_file = "{_PAGE_PASSWORD}"\n'
+    _write(path, f"{text.rstrip()}\n\n{table}", 0o640)
+
+
+def _page_advice(config: Config) -> str:
+    page = config.page
+    if not page.enabled:
+        return ""
+    where = f"\nIts page is at {url(page.address, page.port)}"
+    if page.local:
+        return f"{where} on the device itself; `install --page` opens it to the farm's network."
+    return f"{where}, or its IP address. Give any user name, and the password in {page.password_file}"
 
 
 def first_config(chosen: dict[str, str]) -> str:

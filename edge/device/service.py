@@ -35,7 +35,7 @@ def site_config(path: Path | None) -> Config:
 
 def secret_files(config: Config) -> list[Path]:
     """The files that systemd hands to the service as credentials, each under its file name."""
-    sections: list[BaseModel | None] = [config.mqtt, *config.cameras.values()]
+    sections: list[BaseModel | None] = [config.mqtt, config.page, *config.cameras.values()]
     paths = {getattr(section, key, None) for section in sections for key in ("password_file", "key_file")}
     return sorted(path for path in paths if path)
 

@@ -1,7 +1,8 @@
 """What a camera reports on, known before its first frame."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
 
 
 @dataclass(frozen=True)
@@ -11,3 +12,5 @@ class Outline:
     gates: Sequence[str] = ()
     zones: Sequence[str] = ()
     flags: Sequence[str] = ()
+    model_classes: Sequence[str] = ()  # also those that are not counted
+    shapes: Mapping[str, Any] = field(default_factory=dict)  # the settings of its gates and zones

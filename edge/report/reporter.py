@@ -24,6 +24,7 @@ from edge.report.camera import CameraReport, Entry
 from edge.report.clock import Clock
 from edge.report.link import Link
 from edge.report.outline import Outline
+from edge.report.page.display import Display
 from edge.report.store import Letter, Store, Worth
 from edge.report.totals import Totals, reset_request
 
@@ -49,6 +50,7 @@ class Reporter:
         self._retained: dict[str, str] = {}
         self._announced: str | None = None  # to store once the broker has had it
         self._system: dict[str, Any] = {}
+        self.display = Display(device)
         self._link: Link | None = None
         self._jobs: queue.Queue[Job | None] = queue.Queue(JOBS_WAITING)
         self._failure: Exception | None = None
@@ -170,6 +172,8 @@ class Reporter:
         if time.monotonic() - self._ticked >= TICK_S:
             self._ticked = time.monotonic()
             self._obey_resets()
+        if self._link and self._link.online != self.display.system.get("broker"):
+            self._publish_system()
         if self._link and self._link.online and self._announced:
             self._store.commit({"announced": self._announced})
             self._announced = None
@@ -192,7 +196,9 @@ class Reporter:
                     totals.add(*(event.fields[key] for key in ("gate", "class", "direction")))
                 if jpeg:
                     outgoing.append(Letter(Worth.SNAPSHOTS, f"{entry.camera}/snapshot", jpeg))
-                outgoing.append(self._letter(entry, event))
+                outgoing.append(letter := self._letter(entry, event))
+                if event.type == "flag" and event.fields["state"] == "raised":
+                    self.display.note_alert(entry.camera, json.loads(letter.payload), jpeg)
             if gates:
                 values[f"totals/{entry.camera}"] = json.dumps(totals.stored())
             if entry.memory is not None:
@@ -202,6 +208,7 @@ class Reporter:
             if gates:
                 state["gates_since"] = totals.since and messages.date(totals.since)
             outgoing.append((self._topic(f"{entry.camera}/state"), messages.as_json(state)))
+            self.display.note_state(entry.camera, state, stamp.utc)
             self._last_states[entry.camera] = replace(entry, events=[], memory=None)
         letters = [each for each in outgoing if isinstance(each, Letter)] if self._link else []
         if letters:
@@ -243,6 +250,7 @@ class Reporter:
         before = json.loads(self._announced) if self._announced else self._store.recall("announced")
         before = before if before.get("device") == self._device else {}
         self._outlines, self._reset_hour = outlines, reset_hour
+        self.display.announce(outlines)
         self._obey_resets()
         if not self._mqtt:
             return
@@ -265,6 +273,7 @@ class Reporter:
             "store": "disk" if self._store.on_disk else "memory" if self._folder else "none",
             "store_repairs": self._store.recall("damage").get("times", 0),
         }
+        self.display.system = system | {"broker": self._link.online if self._link else None}
         if fields or (self._system and system != self._system):
             envelope = messages.envelope(*self._clock.stamp(time.monotonic()))
             self._retain(self._topic("system"), messages.as_json(envelope | system))

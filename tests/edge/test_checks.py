@@ -2,7 +2,6 @@
 
 import json
 from itertools import groupby
-from pathlib import Path
 
 import cv2
 import numpy as np
@@ -14,6 +13,7 @@ from edge.capture.video import read_video
 from edge.daemon.stored_view import StoredView
 from edge.errors import UserError
 from edge.sim.farm import Farm
+from tests.conftest import STORED
 from tests.edge.rig import GRASS
 from tests.edge.test_daemon import changes, payloads
 from tests.helpers import boxes_at, paint, write_video
@@ -131,7 +131,7 @@ def test_a_view_stored_in_format_1_still_tells_a_knock(tmp_path, caplog):
         checks.view = StoredView(tmp_path, "barn", "rtsp://farm:changed@camera/1").load()
         return checks
 
-    sample = Path(__file__).with_name("view-format-1.json").read_text()
+    sample = (STORED / "view-format-1.json").read_text()
     blocks = np.kron(np.arange(18 * 40).reshape(18, 40) ** 3 % 251, np.ones((10, 10))).astype(np.uint8)
     view, knocked = (np.dstack([blocks[:, x : 320 + x]] * 3) for x in (0, 30))
     assert faults([view], checks=restored(sample)) == [None]

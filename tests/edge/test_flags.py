@@ -1,7 +1,6 @@
 """The flags of a fixed camera, on a scripted pen that shares nothing with the simulator."""
 
 import json
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -15,6 +14,7 @@ from edge.herd.flags.history import History
 from edge.herd.settings import WatchSettings
 from edge.herd.tally import Livestock
 from edge.herd.watch import Sight
+from tests.conftest import STORED
 from tests.helpers import boxes_at, write_recording
 
 HOUR, DAY = 3600, 86400
@@ -22,7 +22,7 @@ CLASSES = ("cattle", "calf", "sheep", "lamb")
 GRID = np.array([(120 + 110 * column, 200 + 100 * row) for column in range(4) for row in range(3)], float)
 BED, CORNER = (620, 300), (1150, 560)
 TROUGH = [[0.0, 0.8], [0.5, 0.8], [0.5, 1.0], [0.0, 1.0]]
-SAMPLE = Path(__file__).with_name("flags-format-1.json")
+SAMPLE = STORED / "flags-format-1.json"
 
 
 def herd(time, places=GRID):

@@ -76,3 +76,16 @@ def test_one_animal_is_never_two_species_but_keeps_its_head():
 
     card = ModelCard(network="test", classes=("cattle", "sheep", "head"))
     assert Detector(card, Confused()).detect(paint((640, 640), [])).classes.tolist() == [1, 2]
+
+
+@pytest.mark.parametrize(("seed", "max_iou"), list(enumerate([0.1, 0.3, 0.5, 0.7, 0.9, 1.0])))
+def test_a_flock_is_suppressed_as_opencv_would_do_it(seed, max_iou, monkeypatch):
+    rng = np.random.default_rng(seed)
+    animals = np.hstack((corners := rng.uniform(0, 2000, (500, 2)), corners + rng.uniform(20, 90, (500, 2))))
+    boxes = (animals.repeat(6, 0) + rng.normal(0, 3, (3000, 4))).astype(np.float32)
+    rows = boxes, rng.uniform(0.3, 1, 3000).round(2).astype(np.float32), rng.integers(2, size=3000), max_iou
+    with monkeypatch.context() as without_opencv:
+        without_opencv.delattr("cv2.dnn.NMSBoxesBatched")
+        sparse = suppress_overlaps(*rows)
+    monkeypatch.setattr("edge.boxes._CROWD", 3000)
+    assert sparse.tolist() == suppress_overlaps(*rows).tolist()

@@ -11,7 +11,7 @@ import pytest
 
 from edge.capture.photos import write_photo
 from edge.sim.farm import Farm
-from tests.conftest import ROOT, SMALL
+from tests.conftest import ROOT, SMALL, STORED
 from tests.helpers import boxes_at, paint, write_oracle
 
 pytest.importorskip("torch", reason="the small model is exported from a checkpoint")
@@ -113,7 +113,7 @@ def test_an_engine_is_built_once_and_again_after_an_upgrade(device, tmp_path):
     assert device.builds == []
 
     (record,) = device.engines.glob("*.json")
-    record.write_text(record.read_text().replace("10.3.0", "8.6.2"))
+    shutil.copy(STORED / "engine-format-1.json", record)  # from TensorRT 8.6.2
     graph = (device.model / "int8.onnx").rename(tmp_path / "aside")
     _, state = device.daemon(code=1)
     assert re.search(r"TensorRT 8\.6\.2.*TensorRT 10\.3\.0.*edge-export engine", device.err)

@@ -57,6 +57,7 @@ def test_a_teacher_starts_from_dinov2_and_teaches(cli, tmp_path):
     assert torch.cosine_similarity(ours(images).flatten(2).mT, tokens, 2).min() > 0.9999
 
     cli("edge-train", "fit", "--teacher", tmp_path / "teacher", "--out", tmp_path / "pupil", *quick)
+    cli("edge-train", "fit", "--teacher", tmp_path / "dinov2", "--out", tmp_path / "direct", *quick)
     assert (
         Checkpoint.load(tmp_path / "pupil/last.safetensors").notes["progress"]["log"][0]["distillation"] > 1
     )

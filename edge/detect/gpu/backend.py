@@ -10,7 +10,7 @@ import numpy as np
 from edge.detect.backend import PENDING, Backend
 from edge.detect.gpu import GpuError
 from edge.detect.gpu.driver import first_gpu
-from edge.detect.gpu.engines import CachedEngine
+from edge.detect.gpu.engines import fastest_working
 from edge.detect.gpu.runner import EngineRunner
 from edge.detect.model import Model, Precision
 from edge.detect.shapes import EngineShape, shape_for
@@ -52,15 +52,10 @@ class TensorRtBackend:
                 ) from None
 
     def _prepare(self, shape: EngineShape) -> None:
-        for precision in self._precisions:
-            runner, record = CachedEngine(self._folder, self._model, precision, shape).load()
-            for form, failure in record.failures.items():
-                self._announce(f"{precision} with {form} failed for {shape}: {failure}")
-            if runner:
-                for fallback in runner.fallbacks:
-                    self._announce(fallback)
-                log.info("%s: %s engine with %s, for %s", self._model.path, precision, record.form, shape)
-                return self._use(shape, runner, "tensorrt", precision)
+        if found := fastest_working(self._folder, self._model, self._precisions, shape, self._announce):
+            engine, runner, record = found
+            log.info("%s: %s engine with %s, for %s", self._model.path, engine.precision, record.form, shape)
+            return self._use(shape, runner, "tensorrt", engine.precision)
         cure = "`edge-export engine` tries again"
         if self._on_cpu is None:
             raise UserError(f"{self._model.path}: no engine works for {shape}; {cure}")

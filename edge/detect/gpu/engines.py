@@ -8,7 +8,9 @@ import shutil
 import signal
 import subprocess
 import sys
+from collections.abc import Callable, Sequence
 from pathlib import Path
+from typing import Literal
 
 import tensorrt as trt
 from pydantic import BaseModel, ValidationError
@@ -56,6 +58,7 @@ class Environment(BaseModel):
 class Record(BaseModel):
     """Stands beside the engine, which stays a plain TensorRT file."""
 
+    format: Literal[1] = 1  # any other is built again
     environment: Environment
     milliseconds: dict[str, float] = {}  # of each candidate that passed
     failures: dict[str, str] = {}
@@ -72,7 +75,7 @@ class CachedEngine:
     """The engine for one graph of a model, at one shape."""
 
     def __init__(self, folder: Path, model: Model, precision: Precision, shape: EngineShape):
-        self._folder, self._model, self._precision, self._shape = folder, model, precision, shape
+        self._folder, self._model, self.precision, self._shape = folder, model, precision, shape
         name = f"{model.manifest.graphs[precision].digest[:16]}-{precision}-{shape}"
         self.file, self._record_file = folder / f"{name}.engine", folder / f"{name}.json"
         self._environment = Environment.here()
@@ -110,12 +113,12 @@ class CachedEngine:
         if _digest(engine) != record.engine_sha256:  # TensorRT may crash on a damaged engine
             raise GpuError("its file is missing or damaged")
         return checked_runner(
-            engine, record.form == PLUGIN, reference_of(self._model, self._precision, self._shape)
+            engine, record.form == PLUGIN, reference_of(self._model, self.precision, self._shape)
         )
 
     def _build(self, reason: str) -> Record:
-        graph = self._model.graph(self._precision)
-        subject = f"{self._model.path}: the {self._precision} engine for {self._shape} {reason}"
+        graph = self._model.graph(self.precision)
+        subject = f"{self._model.path}: the {self.precision} engine for {self._shape} {reason}"
         if isinstance(graph, Path) and not graph.is_file():
             raise UserError(
                 f"{subject}, and {graph.name} is missing; copy the whole model folder again, "
@@ -141,7 +144,7 @@ class CachedEngine:
     def _try(self, form: str, scratch: Path, record: Record) -> None:
         job = {
             "model": str(self._model.path.absolute()),
-            "precision": self._precision,
+            "precision": self.precision,
             "shape": self._shape,
             "plugin": form == PLUGIN,
             "engine_file": str(scratch.absolute() / form),
@@ -170,7 +173,27 @@ class CachedEngine:
             record.failures[form] = outcome["failure"]
         else:
             record.milliseconds[form] = round(1000 * outcome["seconds"], 3)
-            log.info("%s with %s: %.2f ms", self._precision, form, record.milliseconds[form])
+            log.info("%s with %s: %.2f ms", self.precision, form, record.milliseconds[form])
+
+
+def fastest_working(
+    folder: Path,
+    model: Model,
+    precisions: Sequence[Precision],
+    shape: EngineShape,
+    announce: Callable[[str], None],
+    retry: bool = False,
+) -> tuple[CachedEngine, EngineRunner, Record] | None:
+    """The first of `precisions` that has an engine. Each failure and fallback is announced."""
+    for precision in precisions:
+        runner, record = (engine := CachedEngine(folder, model, precision, shape)).load(retry)
+        for form, failure in record.failures.items():
+            announce(f"{precision} with {form} failed for {shape}: {failure}")
+        if runner:
+            for fallback in runner.fallbacks:
+                announce(fallback)
+            return engine, runner, record
+    return None
 
 
 def _digest(content: bytes) -> str:

@@ -8,12 +8,13 @@ import numpy as np
 from pydantic import Field
 
 from edge.boxes import centres, sizes
-from edge.herd.flags.flag import Finding, Flag, FlagSettings
+from edge.herd.flags.flag import Finding, Flag
 from edge.herd.flags.glance import Glance
 from edge.herd.flags.history import History
 from edge.herd.flags.words import animal, place, spoken
 from edge.herd.pairing import as_xy
 from edge.herd.watch import Event
+from edge.validation import Switchable
 
 LEAST_GAP = 3  # body lengths
 LEAST_HERD = 6
@@ -25,7 +26,7 @@ USUAL_REST_S = 3 * 3600
 REJOINED_S, LOST_S = 120, 1800
 
 
-class IsolatedSettings(FlagSettings):
+class IsolatedSettings(Switchable):
     duration_s: float = Field(default=1800, ge=10, description="How long an adult may stay apart")
     spacings: float = Field(
         default=5, gt=1, description="How far is apart, in the herd's usual gaps between neighbours"
@@ -35,7 +36,7 @@ class IsolatedSettings(FlagSettings):
     )
 
 
-class CalfAloneSettings(FlagSettings):
+class CalfAloneSettings(Switchable):
     duration_s: float = Field(
         default=9 * 3600, ge=10, description="How long a calf may stay away from all adults"
     )

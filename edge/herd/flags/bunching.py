@@ -5,11 +5,12 @@ from typing import Any
 import numpy as np
 from pydantic import Field
 
-from edge.herd.flags.flag import Finding, Flag, FlagSettings
+from edge.herd.flags.flag import Finding, Flag
 from edge.herd.flags.glance import Glance
 from edge.herd.flags.history import History
 from edge.herd.flags.words import place, spoken
 from edge.herd.watch import Event
+from edge.validation import Switchable
 
 LEAST_ANIMALS, LEAST_SHARE = 10, 0.5  # a tight bunch hides many of its animals
 LEAST_DAYS = 3
@@ -17,7 +18,7 @@ LEEWAY_SLOTS = 3  # meals and nightfall do not keep to the clock
 SAMPLE = 64
 
 
-class BunchingSettings(FlagSettings):
+class BunchingSettings(Switchable):
     duration_s: float = Field(default=1800, ge=10, description="How long the herd may stay bunched")
     closer_percent: float = Field(
         default=40, gt=0, lt=100, description="How much closer than usual is bunched"

@@ -5,23 +5,12 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
-from pydantic import Field, model_validator
 
 from edge.boxes import centres
 from edge.herd.watch import Event
-from edge.validation import Section
 
 CLEAR_BELOW = 0.8  # of the threshold, so that a value which hovers there does not flap
 NO_BOXES = np.zeros((0, 4))
-
-
-class FlagSettings(Section):
-    enabled: bool = Field(default=True, description="`name = false` is short for turning it off.")
-
-    @model_validator(mode="before")
-    @classmethod
-    def _from_switch(cls, values: Any) -> Any:
-        return {"enabled": values} if isinstance(values, bool) else values
 
 
 @dataclass(frozen=True)

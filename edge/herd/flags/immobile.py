@@ -5,17 +5,18 @@ from typing import Any
 import numpy as np
 from pydantic import Field
 
-from edge.herd.flags.flag import Finding, Flag, FlagSettings
+from edge.herd.flags.flag import Finding, Flag
 from edge.herd.flags.glance import Glance
 from edge.herd.flags.rests import GONE_S, Rests, lapsed
 from edge.herd.flags.words import place, spoken
 from edge.herd.watch import Event
+from edge.validation import Switchable
 
 OBJECT_AFTER = 4  # thresholds; an animal that was down for so long has been seen to
 LEAST_SEEN = 0.5
 
 
-class ImmobileSettings(FlagSettings):
+class ImmobileSettings(Switchable):
     duration_s: float = Field(default=6 * 3600, ge=10, description="How long an animal may stay in one place")
 
 

@@ -6,11 +6,12 @@ from typing import Any
 import numpy as np
 from pydantic import Field
 
-from edge.herd.flags.flag import Finding, Flag, FlagSettings
+from edge.herd.flags.flag import Finding, Flag
 from edge.herd.flags.glance import Glance
 from edge.herd.flags.history import DAYS, SLOT_S, History
 from edge.herd.flags.words import spoken
 from edge.herd.watch import Event
+from edge.validation import Switchable
 
 DAY_S = 86400
 LEAST_DAYS = 2
@@ -22,13 +23,13 @@ DAYTIME_H = range(6, 20)
 AWAKE_SHARE = 0.2
 
 
-class LowFeedingSettings(FlagSettings):
+class LowFeedingSettings(Switchable):
     drop_percent: float = Field(
         default=20, gt=0, lt=100, description="How far under the usual day's time is low"
     )
 
 
-class LowDrinkingSettings(FlagSettings):
+class LowDrinkingSettings(Switchable):
     drop_percent: float = Field(
         default=50, gt=0, lt=100, description="How far under the usual day's time is low"
     )

@@ -9,10 +9,11 @@ import numpy as np
 from pydantic import Field
 
 from edge.errors import UserError
-from edge.herd.flags.flag import Finding, Flag, FlagSettings
+from edge.herd.flags.flag import Finding, Flag
 from edge.herd.gait import Gait
 from edge.herd.walks import Walk
 from edge.herd.watch import Event
+from edge.validation import Switchable
 
 FORMAT = 1
 BASELINE_WALKS = 400
@@ -33,7 +34,7 @@ EXACT = "speed", "stride"  # box noise hardly touches these, so a herd that vari
 LEAST_SPREAD = 2.0  # of the sum of the signs, or an even herd would make much of nothing
 
 
-class LamenessSettings(FlagSettings):
+class LamenessSettings(Switchable):
     threshold: float = Field(
         default=0.98, gt=0.5, lt=1, description="A walk that scores more raises the flag"
     )

@@ -6,34 +6,45 @@ from typing import Any
 
 from pydantic import Field
 
-from edge.herd.flags.flag import Finding, Flag, FlagSettings
+from edge.herd.flags.flag import Finding, Flag
 from edge.herd.flags.glance import Glance
 from edge.herd.flags.words import spoken
 from edge.herd.watch import Event
+from edge.validation import Switchable
 
 STEADY_GLANCES = 5
+SHORT_PERCENT = 10
 
 
-class MissingSettings(FlagSettings):
+class MissingSettings(Switchable):
     duration_s: float = Field(
         default=7200, ge=10, description="How long the count may stay short; longer than a milking"
     )
     short_percent: float = Field(
-        default=10,
+        default=SHORT_PERCENT,
         ge=0,
         lt=100,
         description="How far under `expected` the count may be. Unless 0, one animal always may.",
     )
 
 
+def allowance(expected: int, short_percent: float = SHORT_PERCENT) -> float:
+    """How many animals a count may be short by."""
+    return max(expected * short_percent / 100, 1 if short_percent else 0.5)
+
+
+def missing_flag(cases: dict[str, Any] | None) -> Flag:
+    return Flag("missing", "animals", "The herd is complete again.", memory=cases)
+
+
 class Missing:
     def __init__(self, settings: MissingSettings, expected: int, memory: dict[str, Any]):
         self._duration_s, self._expected = settings.duration_s, expected
-        self._allowed = max(expected * settings.short_percent / 100, 1 if settings.short_percent else 0.5)
+        self._allowed = allowance(expected, settings.short_percent)
         self._short_s, self._best = memory.get("short_s", 0.0), memory.get("best", 0)
         self._counted = memory.get("counted", False)
         self._counts: deque[int] = deque(maxlen=STEADY_GLANCES)
-        self.flag = Flag("missing", "animals", "The herd is complete again.", memory=memory.get("cases"))
+        self.flag = missing_flag(memory.get("cases"))
 
     def look(self, herd: Glance) -> list[Event]:
         self._counts.append(len(herd))

@@ -7,19 +7,20 @@ import numpy as np
 from pydantic import Field
 
 from edge.boxes import centres
-from edge.herd.flags.flag import NO_BOXES, Finding, Flag, FlagSettings
+from edge.herd.flags.flag import NO_BOXES, Finding, Flag
 from edge.herd.flags.ground import Ground
 from edge.herd.flags.words import spoken
 from edge.herd.pairing import as_points, best_pairs, near_pairs
 from edge.herd.tracks import Tracks
 from edge.herd.watch import Event, Sight
+from edge.validation import Switchable
 
 CALM_S = 60
 SURE_STEP_S, LONGEST_STEP_S = 0.3, 1.5
 REACH_M_S, IMPOSSIBLE_M_S = 9, 15
 
 
-class RunningSettings(FlagSettings):
+class RunningSettings(Switchable):
     duration_s: float = Field(default=3, ge=1, description="How long they must run")
     speed_m_s: float = Field(default=2.5, gt=0, description="How fast is running; a walk is about 1.1")
     herd_percent: float = Field(default=30, ge=0, le=100, description="How many of those in view must run")

@@ -3,11 +3,10 @@
 from typing import Any
 
 from edge.herd.flags.flag import Finding, Flag
+from edge.herd.flags.missing import allowance, missing_flag
 from edge.herd.survey.settings import SurveySettings
 from edge.herd.survey.stocking import UNIT_NAMES
 from edge.herd.watch import Event
-
-MISSING_SHARE = 0.1
 
 
 class Verdict:
@@ -15,9 +14,7 @@ class Verdict:
 
     def __init__(self, settings: SurveySettings, memory: dict[str, Any]):
         self._settings = settings
-        self._missing = Flag(
-            "missing", "animals", "The herd is complete again.", memory=memory.get("missing")
-        )
+        self._missing = missing_flag(memory.get("missing"))
         self._overstocked = Flag(
             "overstocked",
             "% over capacity",
@@ -48,7 +45,7 @@ class Verdict:
             return flag.unknown("not_configured")
         if survey["status"] != "ok":
             return flag.unknown(survey["status"])
-        short, allowed = expected - pasture["inside"], max(1, MISSING_SHARE * expected)
+        short, allowed = expected - pasture["inside"], allowance(expected)
         if short <= allowed:
             return flag.judge(time, {})
         if short - (survey["interval"][1] - survey["total"]) <= allowed:

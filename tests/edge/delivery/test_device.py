@@ -174,6 +174,23 @@ def test_install_is_safe_twice_and_starts_nothing_before_there_is_a_camera(cli, 
     assert (other.mqtt.url.port, other.device != read_config(config).device) == (8883, True)
 
 
+@needs_systemd
+@needs_root
+@pytest.mark.parametrize("how", ["yes at the prompt", "later, by option"])
+def test_install_opens_the_page_only_when_asked_and_with_a_password(cli, tmp_path, monkeypatch, how):
+    monkeypatch.setattr("sys.stdin.isatty", lambda: True)
+    monkeypatch.setattr("builtins.input", lambda _: "Y" if how.startswith("yes") else "")
+    command, path = ("edge-herd", "install", "--root", tmp_path), tmp_path / "etc/livestock-edge/config.toml"
+    said = cli(*command, "--source", "/dev/video0").out
+    assert read_config(path).page.local == ("install --page" in said) == how.startswith("later")
+    said, page = cli(*command, "--page").out, read_config(path).page
+    password = page.password()
+    cli(*command, "--page")
+    assert (page.address, len(password), read_config(path).page.password()) == ("0.0.0.0", 14, password)
+    assert (password in said, page.password_file.stat().st_mode & 0o777) == (False, 0o600)
+    assert "LoadCredential=page-password:/etc/" in (tmp_path / UNIT.relative_to("/")).read_text()
+
+
 @pytest.fixture
 def doctor(cli, tmp_path):
     """Gives each check's verdict and detail."""

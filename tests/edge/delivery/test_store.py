@@ -5,7 +5,6 @@ import resource
 import sqlite3
 from collections import Counter
 from contextlib import closing, contextmanager
-from pathlib import Path
 
 import pytest
 
@@ -14,6 +13,7 @@ from edge.report.outline import Outline
 from edge.report.reporter import Reporter
 from edge.report.store import Letter, Store, Worth
 from edge.report.store_file import STORE_FILE
+from tests.conftest import STORED
 from tests.edge.delivery.rig import SEEING, settings
 from tests.edge.rig import eventually
 
@@ -178,7 +178,7 @@ def test_a_newer_format_is_refused_and_left_alone(tmp_path):
 
 def test_a_store_of_format_1_opens(tmp_path, broker, listener):
     with closing(sqlite3.connect(tmp_path / STORE_FILE)) as database:
-        database.executescript(Path(__file__).with_name("store-format-1.sql").read_text())
+        database.executescript((STORED / "store-format-1.sql").read_text())
     with Reporter("north", settings(broker.port), tmp_path) as reporter:
         reporter.announce({"barn": Outline(gates=["door"])})
         (report := reporter.camera("barn")).update(0, SEEING)

@@ -8,7 +8,6 @@ import shutil
 import socket
 import time
 from dataclasses import astuple, replace
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -28,12 +27,13 @@ from edge.report.schemas import SurveyEvent
 from edge.report.survey_log import FlightLog
 from edge.sim.broker import LOOPBACK, free_port
 from edge.sim.flight import Flight
+from tests.conftest import STORED
 from tests.edge.delivery.rig import check_schema
 from tests.edge.rig import HttpCamera, eventually
 from tests.edge.survey.flights import LIVESTOCK, SMALL, painted, write_pasture
 
 ALOFT = Pose(-34.5, -58.5, 40, 30, -90)
-KEPT_LOG = Path(__file__).with_name("flight-format-1.log")
+KEPT_LOG = STORED / "flight-format-1.log"
 CAMERA = f"rtsp://{LOOPBACK}/never-opened"
 
 

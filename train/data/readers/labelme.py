@@ -1,13 +1,9 @@
 """LabelMe: one JSON file for each picture."""
 
-import json
 import math
-from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from edge.detections import Detections
-from edge.files import write_atomically
 from train.data.readers.labels import Labels, Reading, number
 
 
@@ -20,34 +16,6 @@ def read_labelme(reading: Reading, path: Path, content: dict[str, Any]) -> None:
     for index, shape in enumerate(content["shapes"] or (), 1):
         _add_shape(labels, f"{path}: shape {index}", shape)
     labels.finish(reading.split_of(path))
-
-
-def write_labelme(
-    path: Path, picture: str, size: tuple[int, int], found: Detections, classes: Sequence[str]
-) -> None:
-    shapes: list[dict[str, Any]] = [
-        {
-            "label": classes[kind],
-            "points": [box[:2], box[2:]],
-            "group_id": None,
-            "description": f"model-labelled, score {score:.2f}",
-            "shape_type": "rectangle",
-            "flags": {},
-        }
-        for box, score, kind in zip(
-            found.boxes.astype(float).round(1).tolist(), found.scores, found.classes, strict=True
-        )
-    ]
-    content: dict[str, Any] = {
-        "version": "5.5.0",
-        "flags": {},
-        "shapes": shapes,
-        "imagePath": picture,
-        "imageData": None,
-    }
-    write_atomically(
-        path, json.dumps(content | {"imageHeight": size[1], "imageWidth": size[0]}, indent=2).encode()
-    )
 
 
 def _same_stem(stated: object, path: Path) -> object:

@@ -1,0 +1,136 @@
+"""Writes the pages that come from the code: `make docs`."""
+
+import json
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, get_args
+
+from pydantic import BaseModel
+
+from edge.capture.settings import CaptureSettings
+from edge.config import CameraConfig, Config
+from edge.herd.settings import WatchSettings
+from edge.herd.survey.settings import SurveySettings
+from edge.report import schemas
+
+CONFIGURATION = """# Configuration reference
+
+One TOML file; [daemon.md](daemon.md) has an example. Relative paths start at the file, and positions are
+fractions of the frame from its top left. An unknown key is an error that suggests the right one. A table with
+`enabled` can be turned off in short, as in `page = false`. `make docs` writes this page from the code.
+"""
+MESSAGES = """# Message reference
+
+[mqtt.md](mqtt.md) covers topics and delivery. Ignore fields that you do not know. `make docs` writes this
+page from the code, with the JSON Schemas for [state](schemas/state.schema.json),
+[event](schemas/event.schema.json) and [system](schemas/system.schema.json). `edge-herd schemas DIR` also
+writes those.
+"""
+_BOUNDS = {"minimum": "from", "exclusiveMinimum": "over", "maximum": "to", "exclusiveMaximum": "under"}
+_TYPES = {"string": "text", "boolean": "true or false", "array": "list", "object": "table"}
+
+
+def pages() -> dict[str, str]:
+    messages = [
+        schemas.Message,
+        schemas.State,
+        schemas.Event,
+        *get_args(get_args(schemas.AnyEvent)[0]),
+        schemas.System,
+    ]
+    return {
+        "configuration.md": "\n".join([CONFIGURATION, *_settings(Config, "")]),
+        "messages.md": "\n".join([MESSAGES, *(part for model in messages for part in _message(model))]),
+    }
+
+
+def _settings(model: type[BaseModel], name: str, about: str = "") -> Iterator[str]:
+    title = f"`[{name}]`" if name else "Top level"
+    keys = [key for key, field in model.model_fields.items() if not _inner(field.annotation)]
+    groups = {title: keys}
+    if model is CameraConfig:
+        capture, fixed, drone = (
+            each.model_fields.keys() for each in (CaptureSettings, WatchSettings, SurveySettings)
+        )
+        only_drone = [key for key in keys if key in drone - fixed - capture]
+        groups = {title: [key for key in keys if key not in only_drone], f"{title} of a drone": only_drone}
+    for heading, own in groups.items():
+        rows = [
+            (f"`{key}`", _kind(model, key), _default(model, key), model.model_fields[key].description)
+            for key in own
+        ]
+        if rows:
+            yield _section(heading, about, ("Key", "Takes", "Default", ""), rows)
+        about = ""
+    for key, field in model.model_fields.items():
+        if inner := _inner(field.annotation):
+            named = ".NAME" * (getattr(field.annotation, "__origin__", None) is dict)
+            yield from _settings(inner, f"{name}.{key}{named}".lstrip("."), field.description or "")
+
+
+def _message(model: type[BaseModel]) -> Iterator[str]:
+    titles = {schemas.Message: "Every message", schemas.Event: "Every event"}
+    kinds = get_args(model.model_fields["type"].annotation) if "type" in model.model_fields else ()
+    title = titles.get(model) or (f"`{kinds[0]}` event" if kinds else f"`{model.__doc__}`")
+    yield _section(title, "", ("Field", "Holds", ""), list(_fields(model, "")))
+
+
+def _fields(model: type[BaseModel], prefix: str) -> Iterator[tuple[str, str, str | None]]:
+    inherited = (
+        getattr(model.__base__, "model_fields", {}) if issubclass(model.__base__, schemas.Message) else {}
+    )
+    for key, field in model.model_fields.items():
+        name = prefix + (field.alias or key)
+        if inner := _inner(field.annotation):
+            yield from _fields(
+                inner, name + (".NAME." if getattr(field.annotation, "__origin__", None) is dict else ".")
+            )
+        elif key not in inherited and key != "type":
+            yield (
+                f"`{name}`",
+                _kind(model, field.alias or key, nulls=True).replace("table", "object"),
+                field.description,
+            )
+
+
+def _inner(annotation: Any) -> type[BaseModel] | None:
+    if isinstance(annotation, type) and not get_args(annotation) and issubclass(annotation, BaseModel):
+        return annotation
+    return next(filter(None, map(_inner, get_args(annotation))), None)
+
+
+def _kind(model: type[BaseModel], key: str, nulls: bool = False) -> str:
+    def words(schema: dict[str, Any]) -> str:
+        if "anyOf" in schema:
+            return " or ".join(words(each) for each in schema["anyOf"] if nulls or each.get("type") != "null")
+        if choices := schema.get("enum") or ([schema["const"]] if "const" in schema else None):
+            return ", ".join(f"`{choice}`" for choice in choices)
+        if "enum" in schema.get("items", {}):
+            return f"list of {words(schema['items'])}"
+        kind = {"path": "path", "date-time": "time"}.get(schema.get("format")) or schema.get("type", "string")
+        return " ".join(
+            [_TYPES.get(kind, kind), *(f"{word} {schema[b]:g}" for b, word in _BOUNDS.items() if b in schema)]
+        )
+
+    return words(model.model_json_schema()["properties"][key])
+
+
+def _default(model: type[BaseModel], key: str) -> str:
+    field = model.model_fields[key]
+    if field.is_required():
+        return "required"
+    absent = field.default_factory or field.default in (None, {}, frozenset())
+    return "" if absent else f"`{json.dumps(field.default)}`"
+
+
+def _section(title: str, about: str, header: tuple[str, ...], rows: list[Any]) -> str:
+    lines = (
+        f"| {' | '.join(cell or '' for cell in row)} |\n" for row in (header, ["---"] * len(header), *rows)
+    )
+    return f"## {title}\n\n" + f"{about.rstrip('.')}.\n\n" * bool(about) + "".join(lines)
+
+
+if __name__ == "__main__":
+    schemas.write_schemas(Path(__file__).with_name("schemas"))
+    for page, text in pages().items():
+        Path(__file__).with_name(page).write_text(text)
