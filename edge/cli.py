@@ -1,6 +1,7 @@
 """The `edge-herd` command. Each handler imports what it needs, so `--help` is instant."""
 
 import argparse
+import os
 from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
@@ -20,6 +21,7 @@ _MODEL_HELP = f"{MODEL_HELP} (default: herd)"
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # our matrices are small, and its workers spin
     parser = argparse.ArgumentParser("edge-herd", description="Counts livestock and publishes the counts.")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
 

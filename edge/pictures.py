@@ -9,6 +9,7 @@ import numpy as np
 
 # Cameras and pictures already run side by side, and OpenCV's own workers would only spin on their cores.
 cv2.setNumThreads(0)
+_WARP_IS_FASTER = cv2.getVersionMajor() >= 5  # twice as fast as resizing, for one channel
 
 
 @dataclass(frozen=True)
@@ -45,14 +46,21 @@ def resized(picture: Picture, width: int, height: int) -> np.ndarray:
     def scale(pixels: np.ndarray) -> np.ndarray:
         while pixels.shape[1] > 2 * width and pixels.shape[0] > 2 * height:
             pixels = cv2.resize(pixels, (pixels.shape[1] // 2, pixels.shape[0] // 2))
-        return pixels if size_of(pixels) == (width, height) else cv2.resize(pixels, (width, height))
+        return pixels if size_of(pixels) == (width, height) else _interpolated(pixels, width, height)
 
     return np.asarray(picture) if size_of(picture) == (width, height) else _scaled(picture, scale)
 
 
-def sampled(picture: Picture, width: int, height: int, interpolation: int) -> np.ndarray:
-    """Quicker than `resized`, and keeps the sensor's noise."""
-    return _scaled(picture, lambda pixels: cv2.resize(pixels, (width, height), interpolation=interpolation))
+def interpolated(picture: Picture, width: int, height: int) -> np.ndarray:
+    """Quicker than `resized`, but may skip pixels."""
+    return _scaled(picture, lambda pixels: _interpolated(pixels, width, height))
+
+
+def sampled(picture: Picture, width: int, height: int) -> np.ndarray:
+    """Single pixels, with their noise."""
+    return _scaled(
+        picture, lambda pixels: cv2.resize(pixels, (width, height), interpolation=cv2.INTER_NEAREST)
+    )
 
 
 def shrunk(picture: Picture, long_side: float) -> np.ndarray:
@@ -60,6 +68,15 @@ def shrunk(picture: Picture, long_side: float) -> np.ndarray:
     scale = min(long_side / max(size_of(picture)), 1)
     width, height = (max(round(side * scale), 1) for side in size_of(picture))
     return resized(picture, width, height)
+
+
+def _interpolated(pixels: np.ndarray, width: int, height: int) -> np.ndarray:
+    if pixels.ndim > 2 or not _WARP_IS_FASTER:
+        return cv2.resize(pixels, (width, height))
+    x, y = pixels.shape[1] / width, pixels.shape[0] / height
+    to_source = np.array(((x, 0, (x - 1) / 2), (0, y, (y - 1) / 2)))
+    flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
+    return cv2.warpAffine(pixels, to_source, (width, height), None, flags, cv2.BORDER_REPLICATE)
 
 
 def _scaled(picture: Picture, scale: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:

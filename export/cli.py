@@ -116,7 +116,7 @@ def _calibrate(options: argparse.Namespace) -> None:
     from train.data.sources import read_for_scoring
 
     model = open_model(options.model)
-    if model.foreign_graph is not None and not options.out:
+    if model.foreign and not options.out:
         raise UserError(f"{options.model}: INT8 needs a model folder; name one with --out")
     files = [file for path in options.images for file in media_files(path)]
     labelled = read_for_scoring(options.data) if options.data else None

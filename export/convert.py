@@ -34,7 +34,7 @@ def export_onnx(source: str, out: Path) -> Model:
 def float_graph(model: Model) -> onnx.ModelProto:
     """Simplified FP32 with one node for each CARAFE, which is what every other graph is made from."""
     graph = load_graph(model.graph("fp32"))
-    if model.foreign_graph is None:
+    if not model.foreign:
         return with_carafe_nodes(graph)
     from export.simplify import simplified
 

@@ -11,7 +11,6 @@ from edge.detect.backend import Backend
 from edge.detect.detector import Detector
 from edge.detect.loading import cpu_backend
 from edge.detect.model import WEIGHTS, Model
-from edge.detect.onnx_runtime import OnnxRuntimeBackend
 from edge.detect.reference import exact_backend
 from edge.errors import UserError
 from export.budget import Budget, disagreement, smooth_count
@@ -100,7 +99,7 @@ def _variants(model: Model, state_dir: Path | None) -> Iterator[tuple[str, Backe
         yield "checkpoint", TorchBackend(Checkpoint.load(model.path).network)
     for precision, entry in model.manifest.graphs.items():
         if entry.usable:
-            yield precision, OnnxRuntimeBackend(model.graph(precision, for_cpu=True), precision, model.path)
+            yield precision, cpu_backend(model, precision)
         if entry.usable and entry.cpu_file:
             yield f"{precision} for TensorRT, simulated", exact_backend(model, precision)
     for precision, backend in engine_backends(model, state_dir):

@@ -127,6 +127,8 @@ def main() -> None:
         "YOLO_CONFIG_DIR": str(work),
         "CI": "true",
     }
+    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # or both sides would compile at each start
+    work.mkdir(parents=True, exist_ok=True)
     prepare(work, peer)
     with tempfile.TemporaryDirectory() as folder:
         (broker := Mosquitto(Path(folder))).start()

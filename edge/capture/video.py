@@ -29,7 +29,8 @@ def read_video(path: Path, every: int = 1) -> Iterator[Frame]:
                     f"{path}: {decoder.width}x{decoder.height} is over the limit of {MAX_SIDE} pixels "
                     "a side; scale it down"
                 )
-            decoder.thread_type = "AUTO"
+            # Threads cost CPU time and memory, and up to 1080p one outruns the network.
+            decoder.thread_type, decoder.thread_count = "AUTO", int(decoder.width * decoder.height < 2.1e6)
             rate, start = float(stream.guessed_rate or 25), None
             for index, frame in enumerate(container.decode(stream)):
                 stamp = index / rate if frame.time is None else frame.time

@@ -26,5 +26,5 @@ def candidates(boxes: np.ndarray, scores: np.ndarray, min_score: float) -> Detec
     # Comparing the flat array is many times faster than a maximum over a short axis.
     rows = np.flatnonzero(scores.ravel() >= min_score) // scores.shape[1]
     rows = rows[np.diff(rows, prepend=-1) > 0]
-    classes = scores.take(rows, 0).argmax(1)
-    return Detections(boxes.take(rows, 0), scores[rows, classes], classes)
+    classes = scores[rows].argmax(1)
+    return Detections(boxes[rows], scores[rows, classes], classes)

@@ -1,5 +1,7 @@
 """A picture in, each animal once out."""
 
+import math
+import time
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -21,6 +23,8 @@ from edge.species import meaning_of
 
 Item = TypeVar("Item")
 
+_WORTH_A_THREAD_S = 0.0025  # handing a picture to another core costs about this much CPU time
+
 
 class Detector:
     def __init__(self, card: ModelCard, backend: Backend):
@@ -29,9 +33,10 @@ class Detector:
         parts = [meaning_of(name).part for name in card.classes]
         self._groups = np.array([parts.index(part) for part in parts])
         self._network_threads = ThreadPoolExecutor(backend.lanes, "network")
+        self._quickest_s = math.inf  # that a view has taken
 
     def with_threshold(self, score_threshold: float) -> "Detector":
-        other = copy(self)  # with the same threads, which keep the back end to its lanes
+        other = copy(self)  # with the same threads
         other.card = self.card.model_copy(update={"score_threshold": score_threshold})
         return other
 
@@ -63,8 +68,16 @@ class Detector:
         self, image: Picture, zoom: float | None = None
     ) -> tuple[list[View], Future[list[Detections]]]:
         views = views_of(image, self.card.input_shape, zoom)
-        pictures = [view.pixels for view in views]
-        return views, self._network_threads.submit(self.backend.run, pictures, self.card.score_threshold)
+        if self._quickest_s * len(views) > _WORTH_A_THREAD_S:
+            return views, self._network_threads.submit(self._run, views)
+        (done := Future[list[Detections]]()).set_result(self._run(views))
+        return views, done
+
+    def _run(self, views: list[View]) -> list[Detections]:
+        started = time.perf_counter()
+        found = self.backend.run([view.pixels for view in views], self.card.score_threshold)
+        self._quickest_s = min(self._quickest_s, (time.perf_counter() - started) / len(views))
+        return found
 
     def _finish(self, views: list[View], pending: Future[list[Detections]]) -> Detections:
         found = [self._distinct(rows, view) for rows, view in zip(pending.result(), views, strict=True)]

@@ -40,7 +40,7 @@ def load_detector(
 
 def cpu_backend(model: Model, precision: Precision | None = None) -> OnnxRuntimeBackend:
     precision = model.precisions(("int8", "fp32"), precision)[0]  # a CPU only emulates FP16
-    return OnnxRuntimeBackend(model.graph(precision, for_cpu=True), precision, model.path)
+    return model.foreign or OnnxRuntimeBackend(model.graph(precision, for_cpu=True), precision, model.path)
 
 
 def has_gpu() -> bool:

@@ -4,7 +4,7 @@ import hashlib
 import json
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from pydantic import BaseModel, Field, ValidationError
 
@@ -12,6 +12,9 @@ from edge.detect.card import ModelCard
 from edge.errors import UserError
 from edge.files import read_text, write_atomically
 from edge.validation import first_problem
+
+if TYPE_CHECKING:
+    from edge.detect.ultralytics import UltralyticsBackend
 
 FORMAT = 1
 MANIFEST, WEIGHTS = "model.json", "weights.safetensors"
@@ -41,7 +44,7 @@ class Manifest(BaseModel):
 class Model:
     path: Path
     manifest: Manifest
-    foreign_graph: bytes | None = None  # a lone ONNX file, adapted to our inputs and outputs
+    foreign: "UltralyticsBackend | None" = None  # a lone ONNX file
 
     @property
     def card(self) -> ModelCard:
@@ -64,8 +67,10 @@ class Model:
         write_atomically(self.path / MANIFEST, self.manifest.model_dump_json(indent=1).encode() + b"\n")
 
     def graph(self, precision: Precision, for_cpu: bool = False) -> Path | bytes:
-        if self.foreign_graph is not None:
-            return self.foreign_graph
+        if self.foreign:
+            from edge.detect.ultralytics_graph import adapted_graph
+
+            return adapted_graph(self.path, self.foreign)
         graph = self.manifest.graphs[precision]
         return self.path / (graph.cpu_file if for_cpu and graph.cpu_file else graph.file)
 
@@ -91,11 +96,12 @@ def open_model(name: str) -> Model:
     if (path / MANIFEST).is_file():
         return Model(path, _read_manifest(path / MANIFEST))
     if path.is_file() and path.suffix.lower() == ".onnx":
-        from edge.detect.ultralytics import adapt_ultralytics
+        from edge.detect.ultralytics import UltralyticsBackend
 
-        card, graph = adapt_ultralytics(path)
-        entry = Graph(file="fp32.onnx", digest=hashlib.sha256(graph).hexdigest())
-        return Model(path, Manifest(card=card, graphs={"fp32": entry}), graph)
+        foreign, weights = UltralyticsBackend(path), Path(f"{path}.data")  # PyTorch may put them beside it
+        content = path.read_bytes() + (weights.read_bytes() if weights.is_file() else b"")
+        entry = Graph(file="fp32.onnx", digest=hashlib.sha256(content).hexdigest())
+        return Model(path, Manifest(card=foreign.card, graphs={"fp32": entry}), foreign)
     if path.suffix.lower() in (".engine", ".plan", ".trt"):
         raise UserError(
             f"{path}: an engine works only where it was built; give its model folder or .onnx file, "

@@ -1,8 +1,9 @@
 """The CPU back end."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
@@ -44,6 +45,7 @@ def cpu_session(
 class OnnxRuntimeBackend:
     name, lanes = "onnxruntime", LANES
     fallbacks: Sequence[str] = ()
+    _cure = "copy or export the model again"
 
     def __init__(
         self,
@@ -54,10 +56,8 @@ class OnnxRuntimeBackend:
     ):
         """`origin` is the model that error messages name."""
         self.precision, self._origin = precision, origin
-        try:
+        with self._trying_to("load"):
             self.session = cpu_session(graph, options)
-        except Exception as error:  # its errors share no narrower base class
-            raise self._failure("load", error) from None
 
     def run(self, pictures: Sequence[np.ndarray], min_score: float) -> list[Detections]:
         # Not as a batch, which on a CPU only spills the cache.
@@ -65,17 +65,22 @@ class OnnxRuntimeBackend:
         return list(each(lambda picture: candidates(*self.outputs(picture), min_score), pictures))
 
     def outputs(self, picture: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        try:
-            boxes, scores = self.session.run([BOXES, SCORES], {INPUT: picture[None]})
-        except Exception as error:
-            raise self._failure("run", error) from None
-        if not np.isfinite(scores.sum()):  # would otherwise read as a count of zero
-            raise self._failure("run", ValueError("its scores are not numbers"))
+        with self._trying_to("run"):
+            boxes, scores = self._infer(picture)
+            if not np.isfinite(scores.sum()):  # would otherwise read as a count of zero
+                raise ValueError("its scores are not numbers")
+        return boxes, scores
+
+    def _infer(self, picture: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        boxes, scores = self.session.run([BOXES, SCORES], {INPUT: picture[None]})
         return boxes[0], scores[0]
 
-    def _failure(self, action: str, error: Exception) -> UserError:
-        reason = " ".join(str(error).split())[-200:]
-        return UserError(
-            f"{self._origin}: cannot {action} its {self.precision} graph ({reason}); "
-            "copy or export the model again"
-        )
+    @contextmanager
+    def _trying_to(self, action: str) -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:  # its errors share no narrower base class
+            reason = " ".join(str(error).split())[-200:]
+            raise UserError(
+                f"{self._origin}: cannot {action} its {self.precision} graph ({reason}); {self._cure}"
+            ) from None

@@ -102,7 +102,7 @@ def reference_picture(card: ModelCard) -> np.ndarray:
 
 
 def reference_of(model: Model, precision: Precision, shape: EngineShape) -> Reference:
-    if model.foreign_graph is not None:  # a lone file has none stored
+    if model.foreign:  # a lone file has none stored
         picture = reference_picture(model.card)[: shape.height]
         return Reference(picture, Outputs.of(exact_backend(model, precision).run, picture), precision)
     stored = _read_outputs(model.path / OUTPUTS).get(precision, {})

@@ -34,8 +34,10 @@ def best_pairs(rows: np.ndarray, columns: np.ndarray, gains: np.ndarray) -> np.n
     The solver needs a full table, so pairs that outweigh their rivals at both ends are settled first, which
     loses nothing. While the tangle that remains is too large, pairs that both ends prefer are settled too.
     """
-    gains = gains * (1 + 1e-9 * np.cos(np.arange(len(gains))))  # breaks ties
     chosen, left = [], np.flatnonzero(gains > 0)
+    if len(left) == np.count_nonzero(np.bincount(rows[left])) == np.count_nonzero(np.bincount(columns[left])):
+        return left  # none has a rival
+    gains = gains * (1 + 1e-9 * np.cos(np.arange(len(gains))))  # breaks ties
     while len(left):
         row, column, gain = rows[left], columns[left], gains[left]
         rivals = _runner_up(row, gain), _runner_up(column, gain)

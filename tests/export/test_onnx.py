@@ -10,13 +10,14 @@ from edge.capture.photos import write_photo
 from edge.detect.backend import INPUT
 from edge.detect.card import ModelCard
 from edge.detect.model import model_path, open_model
-from edge.detect.onnx_runtime import cpu_session
+from edge.detect.onnx_runtime import OnnxRuntimeBackend, cpu_session
 from edge.detect.reference import exact_backend, reference_of
 from edge.detect.shapes import engine_shapes
 from edge.detections import Detections
 from export.carafe import with_standard_operators
 from export.half import in_half_precision
 from export.trace import trace
+from tests.helpers import boxes_at, paint, write_oracle
 from train.checkpoint import Checkpoint
 from train.networks.network import Network, network_input
 from train.networks.presets import preset
@@ -139,3 +140,13 @@ def test_exporting_again_drops_the_old_int8_and_never_takes_a_foreign_folder(cli
     write_photo(tmp_path / "photos/a.png", np.zeros((9, 9, 3), np.uint8))
     assert "not empty" in cli("edge-export", "onnx", small_model, "--out", tmp_path / "photos", code=1).err
     assert "starter" in cli("edge-export", "calibrate", "herd", "--images", tmp_path / "photos", code=1).err
+
+
+@pytest.mark.parametrize("layout", ["v8", "v5", "end2end"])
+def test_a_foreign_graph_gives_the_same_rows_as_it_is_and_adapted(tmp_path, layout):
+    path = write_oracle(tmp_path / "model.onnx", layout, ("cattle", "sheep"), (0.9, 0.4))
+    model, picture = open_model(str(path)), paint((640, 640), boxes_at([(100, 90), (400, 300)]))
+    adapted = OnnxRuntimeBackend(model.graph("fp32"), "fp32", path)
+    for direct, through_graph in zip(model.foreign.outputs(picture), adapted.outputs(picture), strict=True):
+        assert direct == pytest.approx(through_graph)
+    assert len(adapted.run([picture], 0.5)[0]) == 2

@@ -5,7 +5,7 @@ from functools import cached_property
 import cv2
 import numpy as np
 
-from edge.pictures import Picture, sampled
+from edge.pictures import Picture, interpolated, sampled
 
 WIDTH, HEIGHT = 128, 72
 CELLS = (16, 9)
@@ -20,8 +20,8 @@ def by_cell(values: np.ndarray) -> np.ndarray:
 
 class Glance:
     def __init__(self, image: Picture, animals: np.ndarray):
-        self.pixels = sampled(image, WIDTH, HEIGHT, cv2.INTER_NEAREST)  # with their noise
-        grey = cv2.cvtColor(sampled(image, 4 * WIDTH, 4 * HEIGHT, cv2.INTER_LINEAR), cv2.COLOR_RGB2GRAY)
+        self.pixels = sampled(image, WIDTH, HEIGHT)
+        grey = cv2.cvtColor(interpolated(image, 4 * WIDTH, 4 * HEIGHT), cv2.COLOR_RGB2GRAY)
         self._fine = cv2.resize(grey, (2 * WIDTH, 2 * HEIGHT)).astype(np.float32)
         self.grey = cv2.pyrDown(self._fine)
         self.background = ~_inside(animals * np.tile((WIDTH / image.shape[1], HEIGHT / image.shape[0]), 2))
