@@ -2,13 +2,25 @@ PYTHON ?= python3
 VENV ?= .venv
 PIP = $(VENV)/bin/python -m pip install --quiet --disable-pip-version-check
 
-.PHONY: demo test lint docs nvidia
+.PHONY: demo test test-oldest lint docs nvidia jetson-wheels
 
 demo: $(VENV)/.base
 	$(VENV)/bin/edge-herd demo
 
 test: $(VENV)/.dev
 	OMP_NUM_THREADS=1 $(VENV)/bin/pytest --numprocesses 2 --dist worksteal
+
+# As on JetPack 6, and with the base install alone.
+test-oldest:
+	python3.10 -m venv .venv-oldest
+	.venv-oldest/bin/pip install --quiet 'numpy<2' --editable '.[test]'
+	OMP_NUM_THREADS=1 .venv-oldest/bin/pytest --numprocesses 2 --dist worksteal tests/edge tests/test_stored.py
+
+# JetPack 6 has Python 3.10, NumPy 1 and glibc 2.35; JetPack 7 has 3.12 and 2.39.
+RESOLVE = $(VENV)/bin/uv pip compile pyproject.toml --quiet --system-certs --only-binary :all:
+jetson-wheels: $(VENV)/.dev
+	echo 'numpy<2' | $(RESOLVE) -c - --extra cuda12 --python-version 3.10 --python-platform aarch64-manylinux_2_35 >/dev/null
+	$(RESOLVE) --extra cuda13 --python-version 3.12 --python-platform aarch64-manylinux_2_39 >/dev/null
 
 lint: $(VENV)/.dev
 	$(VENV)/bin/ruff check .

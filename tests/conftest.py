@@ -20,7 +20,7 @@ STORED = ROOT / "tests/stored"  # what releases have written; never changed
 SMALL = 192  # an input size at which a whole export takes seconds
 
 # A Jetson runs `pytest -m gpu` on the base install.
-collect_ignore = [] if find_spec("torch") else ["export", "train"]
+collect_ignore = [] if find_spec("torch") else ["export", "train", "test_docs.py"]
 
 
 @dataclass
@@ -151,3 +151,13 @@ def small_model(tmp_path_factory, farm_data):
         main(["calibrate", model, "--images", str(farm_data / "images/train"), "--count-budget", "0.03"]) == 0
     )
     return Path(model)
+
+
+@pytest.fixture(scope="session")
+def timid_model(tmp_path_factory, small_model):
+    """The small model with a threshold at which it misses nearly every animal."""
+    folder = shutil.copytree(small_model, tmp_path_factory.mktemp("timid") / "model")
+    manifest = json.loads((folder / "model.json").read_text())
+    manifest["card"]["score_threshold"] = 0.99
+    (folder / "model.json").write_text(json.dumps(manifest))
+    return folder

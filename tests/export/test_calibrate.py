@@ -251,3 +251,11 @@ def test_bench_reports_each_precision(cli, small_model):
     runs = json.loads(cli("edge-export", "bench", small_model, "--seconds", 0.2, "--json").out)["runs"]
     assert [run["precision"] for run in runs][:2] == ["fp32", "int8"]
     assert all(0 < run["p50_ms"] <= run["p90_ms"] <= run["p99_ms"] for run in runs)
+
+
+def test_verify_fails_a_model_that_counts_worse_than_the_old(cli, small_model, timid_model, farm_data):
+    options = "--data", farm_data, "--against", small_model, "--budget", 0.5, "--count-budget", 0.5, "--json"
+    (*new, old) = cli("edge-export", "verify", timid_model, *options, code=1).lines[0]
+    assert {report["fault"] for report in new} == {"counts worse than the old model"}
+    assert (old["name"], old["fault"]) == ("old model, int8", None)
+    assert old["count"]["error"] < 0.3 < new[0]["count"]["error"]
