@@ -137,18 +137,18 @@ class DroneWatch:
         for flight in flights.unfinished:
             self._count(flight, flight.log.path.parent, final=True)
 
-    def prepare(self, time: float, image: Picture, path: str = "") -> float | None:
+    def prepare(self, time: float, picture: Picture, path: str = "") -> float | None:
         """Before `see`: the zoom of this frame's tiles, or None if it needs no detections."""
-        size = size_of(image)
-        self._wanted = self._takes(time, size, image, path)
+        size = size_of(picture)
+        self._wanted = self._takes(time, size, picture, path)
         return tile_zoom(self._pose, size, self._livestock) if self._wanted else None
 
     def see(self, sight: Sight) -> list[Event]:
         size, wanted, self._wanted = (sight.width, sight.height), self._wanted, None
-        if self._takes(sight.time, size, sight.image, sight.source) if wanted is None else wanted:
+        if self._takes(sight.time, size, sight.picture, sight.source) if wanted is None else wanted:
             flight, path = self._in_flight(sight), Path(sight.source or "video")
             time = flight.still_time(path) if sight.source else sight.time
-            flight.add(path.name, time, size, self._pose, sight.found, sight.image)
+            flight.add(path.name, time, size, self._pose, sight.found, sight.picture)
         self._time = sight.time
         return self._advance()
 
@@ -176,12 +176,12 @@ class DroneWatch:
     def memory(self) -> dict[str, Any]:
         return self._verdict.memory() | {"reported": list(self._reported)}
 
-    def _takes(self, time: float, size: tuple[int, int], image: Picture | None, still: str) -> bool:
+    def _takes(self, time: float, size: tuple[int, int], picture: Picture | None, still: str) -> bool:
         self._fault = None
         if (pose := read_geotag(Path(still)) if still else self._pose_aloft(time)) is None:
             return False
         self._pose = told_pose(pose, size, self._settings)
-        return bool(still) or self._pacer.takes(time, self._pose, size, image)
+        return bool(still) or self._pacer.takes(time, self._pose, size, picture)
 
     def _pose_aloft(self, moment: float) -> Pose | None:
         """None on the ground, and while an autopilot is silent."""

@@ -61,9 +61,9 @@ class Flight:
         size: tuple[int, int],
         pose: Pose,
         found: Detections,
-        image: Picture | None,
+        picture: Picture | None,
     ) -> None:
-        pixels = None if image is None else np.asarray(image)
+        pixels = None if picture is None else np.asarray(picture)
         texture = NO_TEXTURE if pixels is None else find_texture(pixels, found.boxes)
         view = View(name, time, *size, pose, found[self.livestock.counted[found.classes]], texture)
         try:

@@ -127,31 +127,31 @@ class _Reader:
     def _read_stills(self, files: list[Path]) -> None:
         for path in progress(files, "counting", unit=" pictures"):
             try:
-                image = read_photo(path)
-                size = size_of(image)
+                picture = read_photo(path)
+                size = size_of(picture)
                 pose, taken = told_pose(read_geotag(path), size, self._settings), self.flight.still_time(path)
             except UserError as error:
                 log.error("%s", error)
                 self.failures += 1
             else:
-                self.flight.add(path.name, taken, size, pose, self._detect(image, size, pose), image)
+                self.flight.add(path.name, taken, size, pose, self._detect(picture, size, pose), picture)
 
     def _read_video(self, path: Path, replay: Replay | None) -> None:
         subtitles, notes = subtitles_for(path, self._settings)
         self.flight.notes += notes
         pacer = Pacer()
         frames = self._frames(path, replay)
-        for moment, size, image, found in progress(
+        for moment, size, picture, found in progress(
             frames, "counting", unit=" frames", total=None if replay else frame_count(path)
         ):
             pose = told_pose((subtitles and subtitles.pose_at(moment)) or Pose(), size, self._settings)
-            if pacer.takes(moment, pose, size, image):
+            if pacer.takes(moment, pose, size, picture):
                 if self.flight.full:
                     raise UserError(
                         f"{path}: needs over {MAX_VIEWS} frames by {moment:.0f} s; cut it into parts"
                     )
-                found = self._detect(image, size, pose) if found is None else found
-                self.flight.add(path.name, moment, size, pose, found, image)
+                found = self._detect(picture, size, pose) if found is None else found
+                self.flight.add(path.name, moment, size, pose, found, picture)
 
     def _frames(
         self, path: Path, replay: Replay | None
@@ -164,9 +164,9 @@ class _Reader:
             yield frame.time or 0, size_of(frame.picture), frame.picture, None
         self.failures += recording.failures
 
-    def _detect(self, image: Picture, size: tuple[int, int], pose: Pose) -> Detections:
+    def _detect(self, picture: Picture, size: tuple[int, int], pose: Pose) -> Detections:
         zoom = tile_zoom(pose, size, self.flight.livestock)
-        return self._detector.detect(image, zoom)
+        return self._detector.detect(picture, zoom)
 
 
 def _summary(survey: dict[str, Any]) -> Iterator[str]:

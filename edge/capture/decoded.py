@@ -20,9 +20,7 @@ def picture_of(frame: av.VideoFrame, quarter_turns: int = 0) -> Picture:
 
     if (layout := frame.format.name) not in _PLANAR:
         return whole()
-    planes = [
-        np.frombuffer(plane, np.uint8).reshape(plane.height, -1)[:, : plane.width] for plane in frame.planes
-    ]
+    planes = [np.asarray(plane).reshape(plane.height, -1)[:, : plane.width] for plane in frame.planes]
     matrix = _rgb_from_yuv(frame.colorspace, "j" in layout or frame.color_range == _FULL_RANGE)
     if quarter_turns:
         planes = [np.rot90(plane, quarter_turns) for plane in planes]

@@ -51,38 +51,38 @@ class Camera:
         self._extra: dict[str, Any] = {}
         self._tracking = False  # as against a run of unrelated stills
 
-    def detection(self, time: float, image: Picture, still: str = "") -> Callable[[], Detections]:
+    def detection(self, time: float, picture: Picture, still: str = "") -> Callable[[], Detections]:
         """The network's work on the next frame, for any thread to do."""
         detector = self._plan.detector
         assert detector
         if not self.drone:
-            return partial(detector.detect, image)
-        zoom = cast("DroneWatch", self._watch).prepare(time, image, still)
-        return (lambda: _NOT_LOOKED_FOR) if zoom is None else partial(detector.detect, image, zoom)
+            return partial(detector.detect, picture)
+        zoom = cast("DroneWatch", self._watch).prepare(time, picture, still)
+        return (lambda: _NOT_LOOKED_FOR) if zoom is None else partial(detector.detect, picture, zoom)
 
-    def see(self, time: float, size: tuple[int, int], found: Detections, image: Picture | None) -> None:
+    def see(self, time: float, size: tuple[int, int], found: Detections, picture: Picture | None) -> None:
         time = max(time, self.time)
-        self._display.note_frame(self._plan.name, size, found, image)
-        if fault := self.checks.fault(time, size, image, found.boxes):
+        self._display.note_frame(self._plan.name, size, found, picture)
+        if fault := self.checks.fault(time, size, picture, found.boxes):
             if self.status != "ok" or time - self._seen_at > FLICKER_S:
                 self.miss(time, fault)
         elif found.saturated and not self.drone:
             self.miss(time, "saturated", at_least=self._plan.livestock.tally(found).total)
         else:
             self._seen_at = time
-            if self._sampler and image is not None:
-                self._sampler.see(time, image)
-            self._update(time, "ok", self._watch.see(self._sight(time, size, found, image)), {}, image)
+            if self._sampler and picture is not None:
+                self._sampler.see(time, picture)
+            self._update(time, "ok", self._watch.see(self._sight(time, size, found, picture)), {}, picture)
 
     def see_still(
-        self, time: float, size: tuple[int, int], found: Detections, image: Picture | None, path: str
+        self, time: float, size: tuple[int, int], found: Detections, picture: Picture | None, path: str
     ) -> None:
-        sight, named = self._sight(time, size, found, image, path), {}
-        self._display.note_frame(self._plan.name, size, found, image)
-        if self._sampler and image is not None:
-            self._sampler.see(None, image)
+        sight, named = self._sight(time, size, found, picture, path), {}
+        self._display.note_frame(self._plan.name, size, found, picture)
+        if self._sampler and picture is not None:
+            self._sampler.see(None, picture)
         if self.drone:  # its stills are one flight
-            return self._update(time, "ok", self._watch.see(sight), {}, image)
+            return self._update(time, "ok", self._watch.see(sight), {}, picture)
         if path:
             named = {"picture": path.rpartition("/")[2]}
         state = still_state(self._plan.settings, self._plan.livestock, sight)
@@ -106,9 +106,9 @@ class Camera:
             self._report.update(self.time, self._state(), events, self._watch.memory, final=True)
 
     def _sight(
-        self, time: float, size: tuple[int, int], found: Detections, image: Picture | None, path: str = ""
+        self, time: float, size: tuple[int, int], found: Detections, picture: Picture | None, path: str = ""
     ) -> Sight:
-        return Sight(time, self._report.local_time(time), *size, found, image, path)
+        return Sight(time, self._report.local_time(time), *size, found, picture, path)
 
     def _update(
         self,
@@ -116,14 +116,14 @@ class Camera:
         status: str,
         events: list[Event],
         extra: dict[str, Any],
-        image: Picture | None = None,
+        picture: Picture | None = None,
     ) -> None:
         if status != self.status and status in _CURES:
             log.warning("%s: %s: %s", self._plan.name, status, _CURES[status])
         elif status == "ok" and self.status in _CURES:
             log.info("%s: counting again", self._plan.name)
         self.time, self.status, self._extra, self._tracking = time, status, extra, True
-        self._report.update(time, self._state(), events, self._watch.memory, image)
+        self._report.update(time, self._state(), events, self._watch.memory, picture)
 
     def _state(self) -> dict[str, Any]:
         return {"status": self.status} | self._watch.state() | self._extra

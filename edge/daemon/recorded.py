@@ -51,13 +51,13 @@ class RecordedWorker(Worker):
         return None
 
     def _play(self) -> None:
-        for frame, image, path in self._frames_found():
+        for frame, picture, path in self._frames_found():
             size = frame.width, frame.height
             if frame.time is None:
                 self._time = max(self._time, time.monotonic() - self._origin)
-                self._camera.see_still(self._time, size, frame.found, image, path)
+                self._camera.see_still(self._time, size, frame.found, picture, path)
             elif self._advance_to(frame.time):
-                self._camera.see(self._time, size, frame.found, image)
+                self._camera.see(self._time, size, frame.found, picture)
             self._frames += 1
             self._progressed_at, self._building_since = time.monotonic(), -math.inf
             if self._stopping.is_set():

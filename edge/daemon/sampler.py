@@ -44,8 +44,8 @@ class Sampler:
         if moment is not None and moment < self._due:
             return
         if self._pending and (self._pending.done() or self._plan.recording):
-            self._pending, finished = None, self._pending
-            finished.result()
+            self._pending.result()
+            self._pending = None
         if not self._pending:
             self._due = (moment or 0) + EVERY_S
             self._pending = self._thread.submit(self._look, picture)

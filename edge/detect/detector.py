@@ -40,12 +40,12 @@ class Detector:
         other.card = self.card.model_copy(update={"score_threshold": score_threshold})
         return other
 
-    def detect(self, image: Picture, zoom: float | None = None) -> Detections:
-        """`image` is upright RGB of any size. `zoom` sets the scale of its finest tiles."""
-        return self._finish(*self._start(image, zoom))
+    def detect(self, picture: Picture, zoom: float | None = None) -> Detections:
+        """`picture` is upright RGB of any size. `zoom` sets the scale of its finest tiles."""
+        return self._finish(*self._start(picture, zoom))
 
     def detect_each(
-        self, items: Iterable[Item], image_of: Callable[[Item], Picture]
+        self, items: Iterable[Item], picture_of: Callable[[Item], Picture]
     ) -> Iterator[tuple[Item, Detections]]:
         """In order. Reads and prepares the next pictures while the network is busy."""
         waiting: deque[tuple[Item, list[View], Future[list[Detections]]]] = deque()
@@ -55,7 +55,7 @@ class Detector:
             return item, self._finish(views, pending)
 
         for item in items:
-            waiting.append((item, *self._start(image_of(item))))
+            waiting.append((item, *self._start(picture_of(item))))
             while len(waiting) > 1 and (
                 waiting[0][2].done()
                 or sum(len(views) for _, views, _ in islice(waiting, 1, None)) >= self.backend.lanes
@@ -65,9 +65,9 @@ class Detector:
             yield oldest()
 
     def _start(
-        self, image: Picture, zoom: float | None = None
+        self, picture: Picture, zoom: float | None = None
     ) -> tuple[list[View], Future[list[Detections]]]:
-        views = views_of(image, self.card.input_shape, zoom)
+        views = views_of(picture, self.card.input_shape, zoom)
         if self._quickest_s * len(views) > _WORTH_A_THREAD_S:
             return views, self._network_threads.submit(self._run, views)
         (done := Future[list[Detections]]()).set_result(self._run(views))

@@ -41,15 +41,15 @@ class View:
         return (boxes.reshape(-1, 2) * self.scale + self.window[:2]).reshape(-1, 4)
 
 
-def views_of(image: Picture, shape: InputShape, finest: float | None = None) -> list[View]:
+def views_of(picture: Picture, shape: InputShape, finest: float | None = None) -> list[View]:
     """One view up to 1080p. Beyond it: tiles at full resolution, coarser tiles, and the whole.
 
     With `finest`, a picture of any size is tiled, and the finest tiles have that zoom.
     """
-    height, width = image.shape[:2]
+    height, width = picture.shape[:2]
     fit = min(shape.width / width, shape.height / height)
     views: list[View] = []
-    level, source = 0, image
+    level, source = 0, picture
     if finest or needs_tiles(width, height):
         while (zoom := (finest or 1) * float(LEVEL_STEP) ** -level) > 1.25 * fit:
             source = resized(source, math.ceil(width * zoom), math.ceil(height * zoom))
@@ -76,11 +76,11 @@ def tile_windows(width: int, height: int, shape: InputShape) -> list[tuple[int, 
     ]
 
 
-def padded(image: np.ndarray, width: int, height: int) -> np.ndarray:
-    below, right = height - image.shape[0], width - image.shape[1]
+def padded(picture: np.ndarray, width: int, height: int) -> np.ndarray:
+    below, right = height - picture.shape[0], width - picture.shape[1]
     if not below and not right:
-        return image
-    return cv2.copyMakeBorder(image, 0, below, 0, right, cv2.BORDER_CONSTANT, value=(PADDING_GREY,) * 3)
+        return picture
+    return cv2.copyMakeBorder(picture, 0, below, 0, right, cv2.BORDER_CONSTANT, value=(PADDING_GREY,) * 3)
 
 
 def _tiles(source: np.ndarray, picture_size: tuple[int, int], shape: InputShape, level: int) -> list[View]:

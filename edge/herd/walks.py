@@ -125,7 +125,7 @@ class Walks:
             walk.furthest_x, walk.furthest_at = x, sight.time
         walk.kind = kind
         if (off_middle := abs(x - sight.width / 2)) < walk.off_middle:
-            walk.picture, walk.box, walk.off_middle = sight.image, box, off_middle
+            walk.picture, walk.box, walk.off_middle = sight.picture, box, off_middle
         return ended
 
     def _close(self, track: int, until: float = np.inf) -> Walk:

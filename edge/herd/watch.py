@@ -18,7 +18,7 @@ class Sight:
     width: int
     height: int
     found: Detections
-    image: Picture | None = None  # recorded detections have none
+    picture: Picture | None = None  # recorded detections have none
     source: str = ""  # the file of a still
 
 

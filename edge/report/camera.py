@@ -54,7 +54,7 @@ class CameraReport:
         state: dict[str, Any],
         events: Sequence[Event] = (),
         memory: Callable[[], dict[str, Any]] | None = None,
-        image: Picture | None = None,
+        picture: Picture | None = None,
         final: bool = False,
     ) -> None:
         """For every frame, seen or missed. `final` publishes and stores even if nothing has changed."""
@@ -70,13 +70,13 @@ class CameraReport:
         if not (events or final or time >= self._state_due or state != self._state):
             return
         self._state, self._state_due = state, time + STATE_EVERY_S
-        pictured = [(event, _snapshot_of(event, image)) for event in events]
+        pictured = [(event, _snapshot_of(event, picture)) for event in events]
         kept = None
         if memory and remember:
             kept = {key: messages.as_json(part, strict=False) for key, part in memory().items()}
         self._submit(Entry(self._name, self._origin, time, state, pictured, kept))
 
 
-def _snapshot_of(event: Event, image: Picture | None) -> bytes | None:
-    picture = image if event.picture is None else event.picture
-    return None if picture is None or event.marked is None else snapshot(picture, event.marked)
+def _snapshot_of(event: Event, picture: Picture | None) -> bytes | None:
+    shown = picture if event.picture is None else event.picture
+    return None if shown is None or event.marked is None else snapshot(shown, event.marked)

@@ -19,5 +19,11 @@ def labelme_file(picture: str, size: tuple[int, int], found: Detections, classes
         }
         for box, score, kind in rows
     ]
-    content = {"version": "5.5.0", "flags": {}, "shapes": shapes, "imagePath": picture, "imageData": None}
+    content: dict[str, object] = {
+        "version": "5.5.0",
+        "flags": {},
+        "shapes": shapes,
+        "imagePath": picture,
+        "imageData": None,
+    }
     return json.dumps(content | {"imageHeight": size[1], "imageWidth": size[0]}, indent=2).encode()

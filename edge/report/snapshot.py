@@ -10,13 +10,13 @@ MOST_BYTES = 120_000  # some hosted brokers stop at 128 kB
 _RED, _WHITE = (0, 0, 255), (255, 255, 255)
 
 
-def snapshot(image: Picture, boxes: np.ndarray) -> bytes:
+def snapshot(picture: Picture, boxes: np.ndarray) -> bytes:
     """A JPEG of the whole RGB frame, with `boxes` marked boldly enough for a phone's thumbnail."""
-    scale = min(LONG_SIDE / max(image.shape[:2]), 1)
+    scale = min(LONG_SIDE / max(picture.shape[:2]), 1)
     while True:
-        size = [max(round(side * scale), 1) for side in image.shape[1::-1]]
+        size = [max(round(side * scale), 1) for side in picture.shape[1::-1]]
         canvas = cv2.cvtColor(
-            cv2.resize(np.asarray(image), size, interpolation=cv2.INTER_AREA), cv2.COLOR_RGB2BGR
+            cv2.resize(np.asarray(picture), size, interpolation=cv2.INTER_AREA), cv2.COLOR_RGB2BGR
         )
         line = max(round(max(size) / 320), 1)
         # Clear of the animal, which may be only a few pixels long.

@@ -32,34 +32,36 @@ Links = Iterator[tuple[int, int]]
 
 
 @dataclass(frozen=True)
-class Glance:
+class Preview:
     size: tuple[int, int]
     thumbnail: np.ndarray
     taken: float | None
 
 
-def glance_at(dataset: Dataset) -> list[Glance]:
+def previews_of(dataset: Dataset) -> list[Preview]:
     """One for each sample. A picture that cannot be read moves from the samples to the problems."""
 
-    def glance(sample: Sample) -> Glance | str:
+    def preview(sample: Sample) -> Preview | str:
         try:
             image = read_photo(sample.image)
-            return Glance((image.shape[1], image.shape[0]), thumbnail(image), time_taken(sample.image))
+            return Preview((image.shape[1], image.shape[0]), thumbnail(image), time_taken(sample.image))
         except UserError as error:
             return str(error)
 
     with ThreadPoolExecutor(4) as pool:
-        results = list(progress(pool.map(glance, dataset.samples), "looking", total=len(dataset.samples)))
+        results = list(progress(pool.map(preview, dataset.samples), "looking", total=len(dataset.samples)))
     dataset.problems += [result for result in results if isinstance(result, str)]
     dataset.samples = [
-        sample for sample, result in zip(dataset.samples, results, strict=True) if isinstance(result, Glance)
+        sample for sample, result in zip(dataset.samples, results, strict=True) if isinstance(result, Preview)
     ]
     if not dataset.samples:
         raise UserError(dataset.problems[-1])
-    return [result for result in results if isinstance(result, Glance)]
+    return [result for result in results if isinstance(result, Preview)]
 
 
-def groups_of(samples: Sequence[Sample], glances: Sequence[Glance], flights: bool = True) -> list[list[int]]:
+def groups_of(
+    samples: Sequence[Sample], previews: Sequence[Preview], flights: bool = True
+) -> list[list[int]]:
     leaders = list(range(len(samples)))
 
     def leader(index: int) -> int:
@@ -67,9 +69,9 @@ def groups_of(samples: Sequence[Sample], glances: Sequence[Glance], flights: boo
             leaders[index] = index = leaders[leaders[index]]
         return index
 
-    links = [*_near_duplicates(samples, glances), *_augmented_copies(samples)]
+    links = [*_near_duplicates(samples, previews), *_augmented_copies(samples)]
     if flights:
-        links += [*_named_series(samples, glances), *_taken_together(glances)]
+        links += [*_named_series(samples, previews), *_taken_together(previews)]
     for first, second in links:
         leaders[leader(first)] = leader(second)
     groups = defaultdict(list)
@@ -78,9 +80,9 @@ def groups_of(samples: Sequence[Sample], glances: Sequence[Glance], flights: boo
     return list(groups.values())
 
 
-def _near_duplicates(samples: Sequence[Sample], glances: Sequence[Glance]) -> Links:
+def _near_duplicates(samples: Sequence[Sample], previews: Sequence[Preview]) -> Links:
     """The same view with the same animals in it. A fixed camera's other days are not duplicates."""
-    thumbnails = np.array([glance.thumbnail for glance in glances])
+    thumbnails = np.array([preview.thumbnail for preview in previews])
     ours = _patterns(thumbnails)
     for mirrored in (False, True):
         others = thumbnails[:, :, ::-1] if mirrored else thumbnails
@@ -122,7 +124,7 @@ def _augmented_copies(samples: Sequence[Sample]) -> Links:
             )
 
 
-def _named_series(samples: Sequence[Sample], glances: Sequence[Glance]) -> Links:
+def _named_series(samples: Sequence[Sample], previews: Sequence[Preview]) -> Links:
     """Names that differ only in their last number, if their words or looks say that they are footage."""
     series = defaultdict(list)
     for index, sample in enumerate(samples):
@@ -137,10 +139,10 @@ def _named_series(samples: Sequence[Sample], glances: Sequence[Glance]) -> Links
         steps = list(pairwise(index for _, index in sorted(members)))
         numbers = {index: number for number, index in members}
         if steps and (
-            _FOOTAGE_WORD.search(name) or _looks_like_footage([(glances[a], glances[b]) for a, b in steps])
+            _FOOTAGE_WORD.search(name) or _looks_like_footage([(previews[a], previews[b]) for a, b in steps])
         ):
             for first, second in steps:
-                before, after = glances[first].taken, glances[second].taken
+                before, after = previews[first].taken, previews[second].taken
                 apart = before is not None and after is not None and abs(after - before) > SAME_FLIGHT_GAP_S
                 # A source that splits a fixed camera's pictures by the dates in their names knows best.
                 dated = numbers[second] - numbers[first] > _MAX_FRAME_GAP
@@ -148,9 +150,9 @@ def _named_series(samples: Sequence[Sample], glances: Sequence[Glance]) -> Links
                     yield first, second
 
 
-def _looks_like_footage(steps: Sequence[tuple[Glance, Glance]]) -> bool:
-    def colours(glance: Glance) -> np.ndarray:
-        counts = cv2.calcHist([glance.thumbnail], [0, 1, 2], None, [6] * 3, [0, 256] * 3)
+def _looks_like_footage(steps: Sequence[tuple[Preview, Preview]]) -> bool:
+    def colours(preview: Preview) -> np.ndarray:
+        counts = cv2.calcHist([preview.thumbnail], [0, 1, 2], None, [6] * 3, [0, 256] * 3)
         return counts / counts.sum()
 
     overlaps = (
@@ -160,9 +162,11 @@ def _looks_like_footage(steps: Sequence[tuple[Glance, Glance]]) -> bool:
     return bool(median(overlaps) > SAME_SCENE_COLOURS)
 
 
-def _taken_together(glances: Sequence[Glance]) -> Links:
+def _taken_together(previews: Sequence[Preview]) -> Links:
     stamps = sorted(
-        (sorted(glance.size), glance.taken, index) for index, glance in enumerate(glances) if glance.taken
+        (sorted(preview.size), preview.taken, index)
+        for index, preview in enumerate(previews)
+        if preview.taken
     )
     for (size, before, first), (other_size, after, second) in pairwise(stamps):
         if size == other_size and after - before <= SAME_FLIGHT_GAP_S:

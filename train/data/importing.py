@@ -13,7 +13,7 @@ from edge.errors import UserError
 from edge.files import staged_folder
 from edge.species import meaning_of
 from train.data.dataset import Dataset, find_class
-from train.data.grouping import Glance, glance_at, groups_of
+from train.data.grouping import Preview, groups_of, previews_of
 from train.data.parts import add_parts
 from train.data.readers.yolo import write_description
 from train.data.sources import read_sources
@@ -46,13 +46,13 @@ def import_dataset(
             )
     with staged_folder(out) as folder:
         dataset = read_sources(sources, options.renames)
-        glances = glance_at(dataset)
+        previews = previews_of(dataset)
         if not any(len(sample.classes) for sample in dataset.samples):
             reason = dataset.problems[0] if dataset.problems else f"{sources[0]}: holds no labels"
             raise UserError(
                 f"{reason}; nothing is left to import (`edge-train label` makes labels to correct)"
             )
-        notes = _split(dataset, glances, options)
+        notes = _split(dataset, previews, options)
         if part_source:
             notes.append(
                 f"{add_parts(dataset, part_source)} model-labelled heads and legs were added for training"
@@ -65,14 +65,14 @@ def import_dataset(
         if writer.boxed_points:
             notes.append(f"{writer.boxed_points} training points now have model-labelled boxes")
         write_description(folder, dataset.classes, [split for split in SPLITS if dataset.split(split)])
-        report = _report(dataset, glances, notes)
+        report = _report(dataset, previews, notes)
         (folder / "report.txt").write_text(report + "\n", "utf-8", "replace")
     return report
 
 
-def _split(dataset: Dataset, glances: Sequence[Glance], options: ImportOptions) -> list[str]:
+def _split(dataset: Dataset, previews: Sequence[Preview], options: ImportOptions) -> list[str]:
     before = dataset.samples
-    groups = groups_of(before, glances, options.flights)
+    groups = groups_of(before, previews, options.flights)
     if options.keep_split:
         if not all(sample.split for sample in before):
             raise UserError("--keep-split: some pictures are in no split; leave the option out")
@@ -96,14 +96,14 @@ def _split(dataset: Dataset, glances: Sequence[Glance], options: ImportOptions) 
     return notes
 
 
-def _report(dataset: Dataset, glances: Sequence[Glance], notes: Sequence[str]) -> str:
+def _report(dataset: Dataset, previews: Sequence[Preview], notes: Sequence[str]) -> str:
     samples, splits = dataset.samples, [split for split in SPLITS if dataset.split(split)]
     classes = np.concatenate([sample.classes for sample in samples])
     sides = np.concatenate([[sample.split] * len(sample.classes) for sample in samples])
     lengths = np.concatenate(
         [
-            sizes(sample.truth(*glance.size).boxes).max(1)
-            for sample, glance in zip(samples, glances, strict=True)
+            sizes(sample.truth(*preview.size).boxes).max(1)
+            for sample, preview in zip(samples, previews, strict=True)
         ]
     )
     rows: list[Sequence[object]] = [

@@ -15,7 +15,7 @@ from edge.errors import UserError
 from edge.files import locked_folder, staged_folder
 from edge.species import meaning_of
 from train.data.dataset import Dataset, Sample
-from train.data.grouping import glance_at, groups_of
+from train.data.grouping import groups_of, previews_of
 from train.data.readers.yolo import read_yolo, write_description
 from train.data.splitting import split_samples
 from train.data.writing import SampleWriter
@@ -28,12 +28,12 @@ def with_splits(dataset: Dataset) -> Dataset:
     samples = [sample for sample in dataset.samples if sample.split is None]
     if samples and not dataset.split("val"):
         loose = replace(dataset, samples=samples)
-        glances = glance_at(loose)
-        samples = split_samples(loose.samples, groups_of(loose.samples, glances), (9, 1))
+        previews = previews_of(loose)
+        samples = split_samples(loose.samples, groups_of(loose.samples, previews), (9, 1))
     samples = [replace(sample, split=sample.split or "train") for sample in samples]
     if held_out := dataset.split("val"):  # better to meet a damaged picture now than hours from now
         checked = replace(dataset, samples=held_out)
-        glance_at(checked)
+        previews_of(checked)
         held_out = checked.samples
     return replace(dataset, samples=dataset.split("train") + held_out + samples)
 

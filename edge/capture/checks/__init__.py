@@ -6,7 +6,7 @@ from collections.abc import Collection
 import numpy as np
 
 from edge.capture.checks.freeze import Freeze
-from edge.capture.checks.glance import Glance
+from edge.capture.checks.miniature import Miniature
 from edge.capture.checks.view import View
 from edge.pictures import Picture
 
@@ -24,7 +24,7 @@ class CameraChecks:
         self._fault: str | None = None
 
     def fault(
-        self, time: float, size: tuple[int, int], image: Picture | None, animals: np.ndarray
+        self, time: float, size: tuple[int, int], picture: Picture | None, animals: np.ndarray
     ) -> str | None:
         """Why this frame cannot be counted. `animals` are boxes, which say nothing about the camera."""
         if self._size and size != self._size and "resized" not in self._skipped:
@@ -32,25 +32,29 @@ class CameraChecks:
         self._size = size
         if time - self._resized_at < RESIZED_FOR_S:  # after that, the view says whether positions still hold
             return "resized"
-        if image is not None and time - self._checked_at >= CHECK_EVERY_S:
+        if picture is not None and time - self._checked_at >= CHECK_EVERY_S:
             self._checked_at = time
-            if fault := self._fault_in(Glance(image, animals), time):
+            if fault := self._fault_in(Miniature(picture, animals), time):
                 self._faulty_since = self._faulty_since if self._fault else time
                 self._fault, self._faulty_at = fault, time
             elif time - self._faulty_at > min(self._faulty_at - self._faulty_since, CLEAR_AFTER_S):
                 self._fault = None
         return self._fault
 
-    def _fault_in(self, glance: Glance, time: float) -> str | None:
-        frozen, covered, blank = self._freeze.frozen(glance, time), self.view.covered(glance), glance.blank()
+    def _fault_in(self, miniature: Miniature, time: float) -> str | None:
+        frozen, covered, blank = (
+            self._freeze.frozen(miniature, time),
+            self.view.covered(miniature),
+            miniature.blank(),
+        )
         signs = {
-            blank: blank and (covered or not glance.shows_animals()),
+            blank: blank and (covered or not miniature.shows_animals()),
             "fouled": covered and not blank,
             "frozen": frozen,
         }
         if fault := next((name for name, sign in signs.items() if sign and name not in self._skipped), None):
             return fault
-        if self.view.follow(glance, time):
+        if self.view.follow(miniature, time):
             return None
         if "moved" not in self._skipped:
             return "moved"

@@ -7,11 +7,11 @@ from typing import Any
 import cv2
 import numpy as np
 
-from edge.capture.checks.glance import CELLS, HEIGHT, WIDTH, Glance
+from edge.capture.checks.miniature import CELLS, HEIGHT, WIDTH, Miniature
 
 TEXTURED, TEXTURED_SHARE = 0.004, 0.25  # a cell's least detail, and the least share of such cells
 DETAIL_LOST, COVERED_SHARE = 0.4, 0.4  # from day to infrared, a barn keeps two thirds of its detail
-SWAY = 3  # pixels of the glance, so 2.3% of the width
+SWAY = 3  # pixels of the miniature, so 2.3% of the width
 MATCH, NO_MATCH = 0.25, 0.13  # a barn correlates with itself at 0.4 or more, and with another below 0.1
 STEADY_S = 3.0  # a camera that has never held still has no position to lose
 RECENT_S = 120.0
@@ -43,40 +43,42 @@ class View:
             "moved": self.moved,
         }
 
-    def covered(self, glance: Glance) -> bool:
-        cells = self._landmarks(glance)
-        return bool((glance.detail < DETAIL_LOST * self._detail)[cells].sum() > COVERED_SHARE * cells.sum())
+    def covered(self, miniature: Miniature) -> bool:
+        cells = self._landmarks(miniature)
+        return bool(
+            (miniature.detail < DETAIL_LOST * self._detail)[cells].sum() > COVERED_SHARE * cells.sum()
+        )
 
-    def follow(self, glance: Glance, time: float) -> bool:
-        """Learns from the glance, unless the camera has moved. Gives whether it is in its place."""
-        exact, near, far = _correlations(self._edges * glance.background[..., None], glance.edges)
+    def follow(self, miniature: Miniature, time: float) -> bool:
+        """Learns from the miniature, unless the camera has moved. Gives whether it is in its place."""
+        exact, near, far = _correlations(self._edges * miniature.background[..., None], miniature.edges)
         if not self.settled:
             self._steady_s *= exact > MATCH
         elif self.moved:
             self.moved = near < max(NO_MATCH, 1.5 * far)
-        elif self._landmarks(glance).any():
+        elif self._landmarks(miniature).any():
             # After a night or a change to infrared, only the old view in a new place is proof.
-            comparable = time - self._seen_at < RECENT_S and glance.infrared == self._infrared
+            comparable = time - self._seen_at < RECENT_S and miniature.infrared == self._infrared
             self.moved = far > max(NO_MATCH, 1.5 * near) or (near < NO_MATCH and comparable)
             self._steady_s *= self.moved or comparable or near > MATCH
         if not self.moved:
-            self._learn(glance, time)
+            self._learn(miniature, time)
         return not self.moved
 
-    def _landmarks(self, glance: Glance) -> np.ndarray:
+    def _landmarks(self, miniature: Miniature) -> np.ndarray:
         """The cells in which known background should show; none if they are too few to go by."""
-        cells = (self._detail > TEXTURED) & glance.background_cells
+        cells = (self._detail > TEXTURED) & miniature.background_cells
         return cells & (self.settled and cells.mean() >= TEXTURED_SHARE)
 
-    def _learn(self, glance: Glance, time: float) -> None:
+    def _learn(self, miniature: Miniature, time: float) -> None:
         step_s = min(time - self._seen_at, 1.0)
         if not self._steady_s:
             self._edges[:], self._detail[:], step_s = 0, 0, 1e-3
         self._steady_s += step_s
-        self._seen_at, self._infrared = time, glance.infrared
+        self._seen_at, self._infrared = time, miniature.infrared
         for known, seen, where, follow_s in (
-            (self._edges, glance.edges, glance.background, EDGES_FOLLOW_S),
-            (self._detail, glance.detail, glance.background_cells, DETAIL_FOLLOWS_S),
+            (self._edges, miniature.edges, miniature.background, EDGES_FOLLOW_S),
+            (self._detail, miniature.detail, miniature.background_cells, DETAIL_FOLLOWS_S),
         ):
             cv2.accumulateWeighted(seen, known, step_s / min(self._steady_s, follow_s), where.view(np.uint8))
 

@@ -23,13 +23,13 @@ class Pacer:
         self._time, self._pose = -math.inf, Pose()
         self._thumbnail: np.ndarray | None = None
 
-    def takes(self, time: float, pose: Pose, size: tuple[int, int], image: Picture | None) -> bool:
+    def takes(self, time: float, pose: Pose, size: tuple[int, int], picture: Picture | None) -> bool:
         if 0 <= (seconds := time - self._time) < _SHORTEST_S:
             return False
         moved, thumbnail = _moved(self._pose, pose, size), None
         longest_s = _LONGEST_UNTOLD_S if moved is None else _LONGEST_S
-        if moved is None and image is not None:
-            thumbnail = _thumbnail(image)
+        if moved is None and picture is not None:
+            thumbnail = _thumbnail(picture)
             if self._thumbnail is not None and self._thumbnail.shape == thumbnail.shape:
                 shift, likeness = cv2.phaseCorrelate(self._thumbnail.copy(), thumbnail.copy())
                 moved = math.hypot(*shift) / min(thumbnail.shape) if likeness > 0.15 else None
@@ -67,8 +67,8 @@ def _moved(before: Pose, now: Pose, size: tuple[int, int]) -> float | None:
     )
 
 
-def _thumbnail(image: Picture) -> np.ndarray:
-    stride = max(min(image.shape[:2]) // (4 * _THUMBNAIL), 1)
-    grey = np.ascontiguousarray(np.asarray(image)[::stride, ::stride, 1])
+def _thumbnail(picture: Picture) -> np.ndarray:
+    stride = max(min(picture.shape[:2]) // (4 * _THUMBNAIL), 1)
+    grey = np.ascontiguousarray(np.asarray(picture)[::stride, ::stride, 1])
     scale = _THUMBNAIL / min(grey.shape)
     return cv2.resize(grey, None, fx=scale, fy=scale, interpolation=cv2.INTER_AREA).astype(np.float32)

@@ -124,7 +124,7 @@ def test_a_fault_inside_the_link_costs_one_connection(reporting, broker, listene
 
 def test_a_snapshot_arrives_just_before_its_event(reporting, broker, listener):
     with reporting(settings(broker.port)) as (_, report):
-        report.update(0, SEEING, [crossing(0), ALERT], image=NOISE)
+        report.update(0, SEEING, [crossing(0), ALERT], picture=NOISE)
         listener.await_events("flag", 1)
     sure = [message for message in listener.messages if message.qos and "/barn/" in message.topic]
     assert [message.topic.rpartition("/")[2] for message in sure] == ["event", "snapshot", "event"]
@@ -135,7 +135,7 @@ def test_a_snapshot_above_the_brokers_limit_does_not_block_the_outbox(reporting,
     monkeypatch.setattr("edge.report.link.FIRST_RETRY_S", 0.02)
     broker = start_broker("max_packet_size 20000\n")
     with closing(Listener(broker.port)) as listener, reporting(settings(broker.port)) as (reporter, report):
-        report.update(0, SEEING, [ALERT], image=NOISE)
+        report.update(0, SEEING, [ALERT], picture=NOISE)
         listener.await_events("flag", 1)
         reporter.system({})
         assert eventually(lambda: listener.payloads("/system"))[0]["outbox_dropped"] == {"snapshots": 1}

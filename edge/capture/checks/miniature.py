@@ -18,13 +18,15 @@ def by_cell(values: np.ndarray) -> np.ndarray:
     return cv2.resize(values.astype(np.float32, copy=False), CELLS, interpolation=cv2.INTER_AREA)
 
 
-class Glance:
-    def __init__(self, image: Picture, animals: np.ndarray):
-        self.pixels = sampled(image, WIDTH, HEIGHT)
-        grey = cv2.cvtColor(interpolated(image, 4 * WIDTH, 4 * HEIGHT), cv2.COLOR_RGB2GRAY)
+class Miniature:
+    def __init__(self, picture: Picture, animals: np.ndarray):
+        self.pixels = sampled(picture, WIDTH, HEIGHT)
+        grey = cv2.cvtColor(interpolated(picture, 4 * WIDTH, 4 * HEIGHT), cv2.COLOR_RGB2GRAY)
         self._fine = cv2.resize(grey, (2 * WIDTH, 2 * HEIGHT)).astype(np.float32)
         self.grey = cv2.pyrDown(self._fine)
-        self.background = ~_inside(animals * np.tile((WIDTH / image.shape[1], HEIGHT / image.shape[0]), 2))
+        self.background = ~_inside(
+            animals * np.tile((WIDTH / picture.shape[1], HEIGHT / picture.shape[0]), 2)
+        )
         self.background_cells = by_cell(self.background) > 0.95
         red, green, blue = cv2.split(self.pixels)
         self._levels = cv2.max(cv2.max(red, green), blue)
