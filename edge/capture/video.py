@@ -68,9 +68,10 @@ def _open(path: Path) -> av.container.InputContainer:
 
 
 def _quarter_turns(frame: av.VideoFrame) -> int:
+    """Some editors write a matrix that is no rotation at all, which players ignore."""
     try:
-        return round(frame.rotation / 90)
-    except ValueError:  # some editors write a matrix that is no rotation at all, which players ignore
+        return round(frame.rotation / 90) if abs(frame.rotation) <= 360 else 0
+    except ValueError:  # what later releases of PyAV make of it
         return 0
 
 

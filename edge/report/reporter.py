@@ -197,7 +197,7 @@ class Reporter:
                 if jpeg:
                     outgoing.append(Letter(Worth.SNAPSHOTS, f"{entry.camera}/snapshot", jpeg))
                 outgoing.append(letter := self._letter(entry, event))
-                if event.type == "flag" and event.fields["state"] == "raised":
+                if event.type == "flag" and event.fields.get("state") == "raised":
                     self.display.note_alert(entry.camera, json.loads(letter.payload), jpeg)
             if gates:
                 values[f"totals/{entry.camera}"] = json.dumps(totals.stored())

@@ -2,7 +2,7 @@ import { Drawing, gateShapes, zoneShapes } from "./drawing.js";
 import { element, list, shape, words } from "./elements.js";
 
 const COLOURS = ["#ffc400", "#00dcff", "#78ff50", "#ff6e3c", "#aa8cff"];
-const OLD_S = 5, HISTORY_S = 7200;
+const OLD_S = 5;
 const clock = time => new Date(time).toLocaleTimeString([], { timeStyle: "short" });
 
 export class Camera {
@@ -94,10 +94,9 @@ export class Camera {
     );
   }
 
-  #showHistory(history) {
-    const end = history.at(-1)?.[0], steps = history.filter(([time]) => time >= end - HISTORY_S);
+  #showHistory(steps) {
     const totals = steps.map(([, total]) => total).filter(total => total != null);
-    const most = Math.max(...totals, 1), start = steps[0]?.[0];
+    const most = Math.max(...totals, 1), start = steps[0]?.[0], end = steps.at(-1)?.[0];
     const x = time => 100 * (time - start) / (end - start || 1);
     // The line breaks where the count was unknown.
     const path = steps.map(([time, total], row) => total == null ? "" :

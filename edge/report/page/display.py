@@ -15,7 +15,7 @@ from edge.detections import Detections
 from edge.pictures import Picture, shrunk
 from edge.report.outline import Outline
 
-HISTORY_STEP_S, HISTORY_STEPS = 5, 1440
+HISTORY_STEP_S, HISTORY_S = 5, 7200
 ALERTS_KEPT = 12
 LONG_SIDE = 1280
 
@@ -42,7 +42,7 @@ class _Camera:
     outline: Outline
     state: dict[str, Any] | None = None
     frame: _Frame | None = None
-    history: deque[tuple[int, int | None]] = field(default_factory=lambda: deque(maxlen=HISTORY_STEPS))
+    history: deque[tuple[int, int | None]] = field(default_factory=deque)
     alerts: deque[tuple[dict[str, Any], bytes | None]] = field(
         default_factory=lambda: deque(maxlen=ALERTS_KEPT)
     )
@@ -77,6 +77,8 @@ class Display:
             while camera.history and camera.history[-1][0] >= step:  # also when the clock is set back
                 camera.history.pop()
             camera.history.append((step, state["total"]))
+            while camera.history[0][0] < step - HISTORY_S:
+                camera.history.popleft()
 
     def note_alert(self, name: str, event: dict[str, Any], jpeg: bytes | None) -> None:
         with self._lock:
