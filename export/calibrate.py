@@ -75,9 +75,7 @@ def calibrate(
         calibration = Calibration(graph, progress(pictures.for_scales, "measuring"))
         figures, graphs = {}, []
         for form in forms_of(calibration, model.path):
-            chosen = figures[form.name] = _within_budget(
-                form, calibration.layer_names, judge, exact, pictures.for_scales
-            )
+            chosen = figures[form.name] = _within_budget(form, calibration.layer_names, judge, exact)
             graphs.append(cancel_drift(form.stored(chosen["float_layers"]), chosen["drift"]))
         copy_float_graphs(model, graph, folder)
         folder.add_int8_graphs(*graphs).check = figures
@@ -85,12 +83,12 @@ def calibrate(
 
 
 def _within_budget(
-    form: Form, layers: Sequence[str], judge: Judge, exact: OnnxRuntimeBackend, pictures: Sequence[np.ndarray]
+    form: Form, layers: Sequence[str], judge: Judge, exact: OnnxRuntimeBackend
 ) -> dict[str, Any]:
     worst_first: list[str] = []
     for count in sorted({0, *(max(round(share * len(layers)), 1) for share in FLOAT_SHARES)}):
         if count and not worst_first:
-            worst_first = by_sensitivity(form, layers, exact, pictures)
+            worst_first = by_sensitivity(form, layers, exact, judge.busiest(PROBE_PICTURES))
         drift = round(judge.drift(form.backend(worst_first[:count])), 4)
         fault, figures = judge.verdict(form.backend(worst_first[:count], drift))
         log.info(
@@ -112,12 +110,11 @@ def by_sensitivity(
     form: Form, layers: Sequence[str], exact: OnnxRuntimeBackend, pictures: Sequence[np.ndarray]
 ) -> list[str]:
     """The layers, ordered by how far the scores move when each alone is in INT8."""
-    scores = [exact.outputs(picture)[1] for picture in pictures]
-    busiest = np.argsort([-(each**2).sum() for each in scores])[:PROBE_PICTURES]
+    probes = [(picture, exact.outputs(picture)[1]) for picture in pictures]
 
     def harm(layer: str) -> float:
         backend = form.backend(set(layers) - {layer})
-        return sum(float(((backend.outputs(pictures[row])[1] - scores[row]) ** 2).sum()) for row in busiest)
+        return sum(float(((backend.outputs(picture)[1] - scores) ** 2).sum()) for picture, scores in probes)
 
     harms = {layer: harm(layer) for layer in progress(layers, "layers")}
     return sorted(layers, key=harms.__getitem__, reverse=True)

@@ -54,21 +54,19 @@ GridChooser = Callable[[Histogram, bool, Effect], Grid]
 
 
 def least_error_grid(histogram: Histogram, signed: bool, effect: Effect, power: int = 4) -> Grid:
-    """The grid with the least error to that power, measured after `effect`: what the network does next.
+    """The grid with the least error to that even power, measured after `effect`: what the network does next.
 
     The rare large activations are the animals. Squared error clips them to serve the background.
     """
     values = histogram.values
     wanted = effect(values)
 
+    def error(span: tuple[float, float]) -> float:
+        squares = (effect(Grid.spanning(*span, signed).nearest(values)) - wanted) ** 2
+        return histogram.counts @ squares ** (power // 2)  # NumPy is quick only at squaring
+
     def best(ranges: Iterable[tuple[float, float]]) -> tuple[float, float]:
-        return min(
-            ranges,
-            key=lambda span: (
-                histogram.counts
-                @ (effect(Grid.spanning(span[0], span[1], signed).nearest(values)) - wanted) ** power
-            ),
-        )
+        return min(ranges, key=error)
 
     low, high = float(values.min()), float(values.max())
     if signed:

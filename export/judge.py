@@ -38,6 +38,11 @@ class Judge:
         self._animals = smooth_count(self._found, self._threshold)
         self._found_for_scales = self._detect(exact.backend, pictures.for_scales)
 
+    def busiest(self, count: int) -> list[np.ndarray]:
+        """Of the pictures that set the scales, those with the most animals."""
+        order = np.argsort([-(found.scores**2).sum() for found in self._found_for_scales])
+        return [self._pictures.for_scales[row] for row in order[:count]]
+
     def drift(self, backend: Backend) -> float:
         """Measured on the pictures that set the scales, so that the check stays independent."""
         return score_drift(

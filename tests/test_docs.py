@@ -90,7 +90,7 @@ def readers_folder(tmp_path_factory, farm_data):
         path.with_suffix(".json").write_bytes(labelme_file(path.name, picture.shape[1::-1], truth, CLASSES))
         shutil.copy(path, folder / "site-footage")
     for name in ("photos/field.jpg", "photo.jpg"):
-        shutil.copy(path, folder / name)
+        write_photo(folder / name, Farm(5, 5, seed=0).observe()[0])
     for seed, name in enumerate(
         ("flight.mp4", "barn.mp4", "flights/a.mp4", "flights/b.mp4", "flights/c.mp4")
     ):
