@@ -35,11 +35,11 @@ class Cost:
     wall_s: float = 0
     cpu_s: float = 0
     peak_mb: float = 0
-    result: dict[str, Any] = field(default_factory=dict)  # the last one
+    results: list[dict[str, Any]] = field(default_factory=list)
 
     def note(self, result: dict[str, Any]) -> None:
         self.first_result_s = self.first_result_s or time.monotonic() - self.started
-        self.result = result
+        self.results.append(result)
 
 
 def measure(command: Sequence[object], cost: Cost | None = None) -> Cost:

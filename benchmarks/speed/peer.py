@@ -3,7 +3,12 @@
 import json
 import shutil
 import sys
+import time
 from pathlib import Path
+
+
+def report(**result: object) -> None:
+    print(json.dumps(result | {"cpu": time.process_time(), "wall": time.monotonic()}), flush=True)
 
 
 def count(model: str, video: str) -> None:
@@ -24,10 +29,7 @@ def count(model: str, video: str) -> None:
     )
     while (frame := capture.read()[1]) is not None:
         result = counter.process(frame)
-        print(
-            json.dumps({"total": result.total_tracks, "crossings": result.in_count + result.out_count}),
-            flush=True,
-        )
+        report(total=result.total_tracks, crossings=result.in_count + result.out_count)
 
 
 def stills(model: str, threshold: str, *photos: str) -> None:
@@ -41,7 +43,7 @@ def stills(model: str, threshold: str, *photos: str) -> None:
         found = get_sliced_prediction(
             photo, network, slice_height=640, slice_width=640, postprocess_class_agnostic=True, verbose=0
         ).object_prediction_list
-        print(json.dumps({"detections": [{"box": list(map(float, each.bbox.to_xyxy()))} for each in found]}))
+        report(detections=[{"box": list(map(float, each.bbox.to_xyxy()))} for each in found])
 
 
 def export(weights: str, data: str) -> None:
