@@ -29,7 +29,7 @@ PAGES = [
 PACKAGES = {"edge-herd": "edge", "edge-export": "export", "edge-train": "train"}
 # These need root, a GPU, a camera, a download, other people's data or hours.
 ONLY_PARSED = re.compile(
-    r"\b(install|doctor|engine|compare)\b|rtsp://|facebook/|\$|teacher/|download/|extra/|MP4|kml"
+    r"\b(install|doctor|engine|compare)\b|rtsp://|facebook/|\$|teacher/|download/|extra/|MP4|kml|labelme/|labelimg/|VisDrone"
 )
 ONLY_PARSED_PAGES = {"herd", "parts"}
 SHORTER = {

@@ -8,7 +8,7 @@ import pytest
 import torch
 import transformers
 
-from edge.boxes import boxes_around, centres, iou
+from edge.boxes import boxes_around, centres, iou, sizes
 from edge.capture.photos import write_photo
 from edge.detections import Detections
 from tests.conftest import small_farm
@@ -35,6 +35,28 @@ def write_set(folder, classes, pictures):
         write_labels(path, boxes / np.tile(picture.shape[1::-1], 2), kinds)
     write_description(folder, classes, ["train", "val"])
     return folder
+
+
+def test_the_loss_for_counting_teaches_vague_animals_higher_scores():
+    torch.manual_seed(0)
+    head = (network := Network(preset("yolov8n"), 1)).head
+    maps = [level.detach().requires_grad_() for level in network(torch.rand(2, 3, 64, 64))]
+    targets = Targets(torch.tensor([0]), torch.tensor([0]), torch.tensor([[10.0, 10, 40, 30]]))
+    for level in maps[3:]:
+        level.data.fill_(-1)  # a score of 0.27, which is more than these boxes' IoU
+    raised = []
+    for counting in (False, True):
+        gradients = torch.autograd.grad(anchor_free_loss(head, maps, targets, counting=counting)[1], maps[3:])
+        raised.append(sum((gradient < 0).sum() for gradient in gradients))
+    assert raised[0] == 0 < raised[1]
+
+
+def test_a_point_does_not_take_a_box_far_larger_than_its_neighbours():
+    places = np.array([(100, 100), (140, 100), (100, 140), (140, 140), (400, 400)], float)
+    found = Detections.certain(
+        boxes_around(places, np.array([[20], [20], [20], [20], [200]])), np.zeros(5, int)
+    )
+    assert sizes(boxes_for_points(np.tile(places, 2), found, (640, 640))).tolist() == [[20, 20]] * 5
 
 
 def test_a_teacher_starts_from_dinov2_and_teaches(cli, tmp_path):

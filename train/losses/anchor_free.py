@@ -15,7 +15,7 @@ from train.networks.heads import BINS, AnchorFreeHead
 
 CELLS_PER_ANIMAL = 10
 BOX_GAIN, CLASS_GAIN, DFL_GAIN = 7.5, 0.5, 1.5
-COUNTING_CLASS_GAIN, COUNTING_OVERLAP_POWER = 1.25, 0.25
+COUNTING_CLASS_GAIN, COUNTING_POWER = 1.25, 0.25
 
 
 def anchor_free_loss(
@@ -28,9 +28,9 @@ def anchor_free_loss(
     """Box, class and distribution focal loss.
 
     YOLOv8 teaches a score to equal its box's IoU, so animals with a vague outline fall below any
-    threshold that suits the rest. With `counting`, a score says little but that an animal is there.
+    threshold that suits the rest. With `counting`, each of an animal's cells is taught a high score.
     """
-    class_gain, overlap_power = (COUNTING_CLASS_GAIN, COUNTING_OVERLAP_POWER) if counting else (CLASS_GAIN, 1)
+    class_gain, power = (COUNTING_CLASS_GAIN, COUNTING_POWER) if counting else (CLASS_GAIN, 1)
     bins, logits, centres, strides = head.flatten(maps)
     logits = logits.float()
     with torch.no_grad():
@@ -39,7 +39,8 @@ def anchor_free_loss(
         predicted = head.boxes_from_bins(bins[pictures, cells], centres[cells], strides[cells])
         overlap = ciou(targets.boxes[animals], predicted).clamp(0)
         score = logits[pictures, cells, targets.classes[animals]].sigmoid()
-        chosen, quality = _assign(animals, pictures * len(centres) + cells, overlap, score, overlap_power)
+        chosen, quality = _assign(animals, pictures * len(centres) + cells, overlap, score)
+        quality = quality**power
         taught = torch.ones_like(logits, dtype=torch.bool)
         if part_classes and targets.parts_labelled is not None:
             bare = ~targets.parts_labelled[animals]
@@ -82,9 +83,7 @@ def _cells_inside(boxes: Tensor, shapes: list[torch.Size], strides: tuple[int, .
     return torch.cat(animals), torch.cat(cells)
 
 
-def _assign(
-    animals: Tensor, places: Tensor, overlap: Tensor, score: Tensor, overlap_power: float
-) -> tuple[Tensor, Tensor]:
+def _assign(animals: Tensor, places: Tensor, overlap: Tensor, score: Tensor) -> tuple[Tensor, Tensor]:
     """The positive pairs, at most one for each place in the batch, and their target scores."""
     alignment = score.sqrt() * overlap**6
     wanted = (_rank_in_group(animals, alignment) < CELLS_PER_ANIMAL) & (alignment > 0)
@@ -93,8 +92,7 @@ def _assign(
     wanted[contested] = _rank_in_group(places[contested], overlap[contested]) == 0
     chosen = wanted.nonzero()[:, 0]
     animals, alignment, overlap = animals[chosen], alignment[chosen], overlap[chosen]
-    best = _group_max(animals, overlap) ** overlap_power
-    return chosen, alignment * best / (_group_max(animals, alignment) + 1e-9)
+    return chosen, alignment * _group_max(animals, overlap) / (_group_max(animals, alignment) + 1e-9)
 
 
 def _rank_in_group(groups: Tensor, values: Tensor) -> Tensor:
