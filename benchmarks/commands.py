@@ -23,7 +23,7 @@ COMMANDS = {
     "edge-herd survey {flight} --out {out}": 20,
     "edge-train import {data} --out {out}": 150,
     "edge-train fit --data {data} --epochs 1 --validations 1 --out {out}": 32,
-    "edge-train eval herd --data {data}": 20,
+    "edge-train eval herd --data {data} --split train": 20,
     "edge-export calibrate herd --images {photos} --out {out}": 25,
 }
 
