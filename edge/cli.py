@@ -8,7 +8,10 @@ from importlib import import_module
 from pathlib import Path
 
 from edge.commands.options.model import add_model_arguments
+from edge.commands.options.report import add_report_command
 from edge.commands.options.survey import add_survey_arguments
+from edge.commands.options.tally import add_tally_command
+from edge.commands.options.teach import add_teach_command
 from edge.core.console import MODEL_HELP, run_command, within
 from edge.core.disk.outputs import add_force_option, output_folder, output_table
 
@@ -40,6 +43,10 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
     survey = commands.add_parser("survey", help="count each animal of one drone flight once")
     add_survey_arguments(survey)
+
+    add_tally_command(commands)
+    add_teach_command(commands)
+    add_report_command(commands)
 
     fetch = commands.add_parser("fetch", help="get expert's backbone ahead of time; as root, for all users")
     fetch.add_argument("--from", dest="source", type=Path, metavar="FILE", help="take it from this file")

@@ -19,6 +19,7 @@ LAYERS = [
     "edge.detect",
     "edge.herd",
     "edge.survey",
+    "edge.teach",
     "edge.store",
     "edge.report",
     "edge.survey.report",

@@ -4,6 +4,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from edge.core.doubt import Doubt
+
 
 @dataclass(frozen=True)
 class Detections:
@@ -14,6 +16,7 @@ class Detections:
     classes: np.ndarray  # indices into the model's class names
     saturated: bool = False  # the model's own row limit was reached, so there may be more animals
     crowd: np.ndarray | None = None  # a map of animals per cell, from a network that counts crowds
+    doubt: Doubt | None = None  # about the whole picture's count; None if the model has no interval
 
     def __post_init__(self) -> None:
         rows = len(self.scores)

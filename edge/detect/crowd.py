@@ -37,3 +37,12 @@ def weighed_by_crowd(found: Detections, crowd: float, threshold: float, weight: 
     # Just far enough to take in the last wanted box, or to leave out the first unwanted one.
     shift = 0.01 - above[wanted - 1] if wanted > boxes else -0.01 - above[wanted]
     return replace(found, scores=shift_log_odds(found.scores, float(np.clip(shift, -MAX_SHIFT, MAX_SHIFT))))
+
+
+def crowd_of_tiles(tiles: list[Detections], merged: int, threshold: float) -> np.ndarray | None:
+    """Return a picture's crowd count as a map of one cell, given how many boxes its tiles merged into."""
+    if not (maps := [tile.crowd for tile in tiles if tile.crowd is not None]):
+        return None
+    boxes = sum(int((tile.scores >= threshold).sum()) for tile in tiles)
+    # Tiles overlap, so their crowd counts hold as large a share of repeats as their boxes did.
+    return np.full((1, 1), sum(crowd.sum() for crowd in maps) * (merged + 1) / (boxes + 1))

@@ -17,7 +17,8 @@ from edge.core.detections import Detections
 from edge.core.pictures import Picture, size_of
 from edge.core.species import meaning_of
 from edge.detect.backend import Backend
-from edge.detect.crowd import MAX_SHIFT, shift_log_odds, weighed_by_crowd
+from edge.detect.crowd import MAX_SHIFT, crowd_of_tiles, shift_log_odds, weighed_by_crowd
+from edge.detect.interval import NEAR_MISS_SHIFT, doubt_about
 from edge.detect.merge import merge_tiles
 from edge.detect.models.card import ModelCard
 from edge.detect.tiles import Tile, tiles_of, whole_tile
@@ -97,29 +98,33 @@ class Detector:
         if zoom:
             found, _ = self._detect_at_zoom(pending, overview, zoom)
         else:
-            found = self._search_zooms(pending, overview, video)
-        if self.card.score_threshold > self._own_card.score_threshold:
+            found, zoom = self._search_zooms(pending, overview, video)
+        if self.card.interval:
+            found = replace(found, doubt=doubt_about(found, zoom, self.card))
+        if self.card.score_threshold > self._lowest_score:
             return found[found.scores >= self.card.score_threshold]
         return found
 
-    def _search_zooms(self, pending: _PendingPicture, overview: Detections, video: Hashable) -> Detections:
-        """Zoom in step by step while animals look too small or none is found. Return the best result."""
+    def _search_zooms(
+        self, pending: _PendingPicture, overview: Detections, video: Hashable
+    ) -> tuple[Detections, float]:
+        """Zoom in while animals look too small or none is found. Return the best result and its zoom."""
         zooms = ZoomChooser(self._own_card, size_of(pending.picture))
         best = latest = overview
         zoom, debt = zooms.fit, max(self._search_debts.get(video, 0) - _SEARCH_SHARE, 0)
-        may_search = not debt
+        best_zoom, may_search = zoom, not debt
         while closer := zooms.for_small_animals(latest, zoom) or (
             may_search and zooms.for_searching(latest, zoom)
         ):
             zoom = closer
             latest, passes = self._detect_at_zoom(pending, overview, zoom)
             if zooms.improves(latest, best):
-                best, debt = latest, 0
+                best, best_zoom, debt = latest, zoom, 0
             else:
                 debt += passes * may_search
         if video is not None:
             self._search_debts[video] = debt
-        return best
+        return best, best_zoom
 
     def _detect_at_zoom(
         self, pending: _PendingPicture, overview: Detections, zoom: float
@@ -134,14 +139,18 @@ class Detector:
         sure = merge_tiles(
             [part[part.scores >= threshold] for part in found], all_tiles, self._groups, self.card
         )
-        if self.card.score_threshold >= threshold:
-            return sure, len(tiles)
-        everything = merge_tiles(found, all_tiles, self._groups, self.card)
-        return Detections.joined([sure, everything[everything.scores < threshold]]), len(tiles)
+        merged = sure
+        if self._lowest_score < threshold:
+            everything = merge_tiles(found, all_tiles, self._groups, self.card)
+            merged = Detections.joined([sure, everything[everything.scores < threshold]])
+        finest = [part for part, tile in zip(found, tiles, strict=False) if not tile.level]
+        return replace(merged, crowd=crowd_of_tiles(finest, len(sure), threshold)), len(tiles)
 
     @property
     def _lowest_score(self) -> float:
-        return min(self.card.score_threshold, self._own_card.score_threshold)
+        lowest = min(self.card.score_threshold, self._own_card.score_threshold)
+        # Boxes just under the threshold are not counted, but they widen the interval.
+        return float(shift_log_odds(lowest, -NEAR_MISS_SHIFT)) if self.card.interval else lowest
 
     def _run(self, tiles: list[Tile]) -> list[Detections]:
         min_score = self._lowest_score
@@ -157,7 +166,7 @@ class Detector:
         card, crowd = self._own_card, rows.crowd
         saturated = card.row_limit is not None and len(rows) >= card.row_limit
         rows = Detections(
-            clipped(tile.to_picture(rows.boxes), tile.window), rows.scores, rows.classes, saturated
+            clipped(tile.to_picture(rows.boxes), tile.window), rows.scores, rows.classes, saturated, crowd
         )
         rows = rows[areas(rows.boxes) > 0]  # those that lay in the padding
         rows = rows[suppress_overlaps(rows.boxes, rows.scores, self._groups[rows.classes], card.nms_iou)]

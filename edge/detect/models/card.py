@@ -8,7 +8,17 @@ from edge.detect.models.backbone import PublishedBackbone
 from edge.detect.tiles import InputShape
 
 Share = Annotated[float, Field(gt=0, le=1)]
+Weight = Annotated[float, Field(ge=0, allow_inf_nan=False)]
 Side = Annotated[int, Field(ge=32, le=4096)]
+
+
+class IntervalWeights(BaseModel):
+    """What each reason for doubt adds to the two margins of a count, by the name of its signal."""
+
+    model_config = ConfigDict(frozen=True)
+
+    too_many: dict[str, Weight]
+    too_few: dict[str, Weight]
 
 
 class ModelCard(BaseModel):
@@ -29,6 +39,7 @@ class ModelCard(BaseModel):
     max_zoom: Annotated[float, Field(ge=1, le=4)] = 1  # above 1, it gains from enlarging a small picture
     crowd_weight: Annotated[float, Field(ge=0, le=1)] = 0  # 0: only boxes count; 1: only the crowd count
     backbone: PublishedBackbone | None = None  # published weights that the model needs besides its own
+    interval: IntervalWeights | None = None  # None: not calibrated, so its counts have no interval
 
     @property
     def input_shape(self) -> InputShape:

@@ -1,0 +1,58 @@
+"""Gives a count its 95% interval, from what the model shows of its own doubt, and calibrates that."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from edge.core.boxes import sizes
+from edge.core.detections import Detections
+from edge.core.doubt import Doubt
+from edge.detect.crowd import margins
+from edge.detect.models.card import IntervalWeights, ModelCard
+
+COVERAGE = 0.95
+NEAR_MISS_SHIFT = 1.0  # in log odds under the threshold
+SIGNALS = ("any", "chance", "animals", "weak", "near_misses", "tiny", "crowd_above", "crowd_below")
+
+
+def doubt_about(found: Detections, zoom: float, card: ModelCard) -> Doubt:
+    """Return the doubt about a count. `found` includes the boxes just under the threshold."""
+    assert card.interval
+    above = margins(found.scores, card.score_threshold)
+    kept = found.scores >= card.score_threshold
+    closeness = np.exp(-np.abs(above))  # 1 at the threshold
+    total = int(kept.sum())
+    surplus = 0 if found.crowd is None else float(found.crowd.sum()) - total
+    signals = np.array(
+        (
+            1,
+            math.sqrt(total),
+            total,
+            closeness[kept].sum(),
+            closeness[~kept & (above > -NEAR_MISS_SHIFT)].sum(),
+            (zoom * sizes(found.boxes[kept]).max(1) < card.min_length).sum(),
+            max(surplus, 0),
+            max(-surplus, 0),
+        )
+    )
+    too_many, too_few = _as_rows(card.interval) @ signals
+    return Doubt(signals, float(too_many), float(too_few))
+
+
+def rescaled(weights: IntervalWeights, doubts: Sequence[Doubt], errors: np.ndarray) -> IntervalWeights:
+    """Widen or narrow the margins to fit `errors`: counted minus true, on pictures not learnt from."""
+    rows = _as_rows(weights)
+    too_many, too_few = rows @ np.array([doubt.signals for doubt in doubts]).T
+    needed = np.abs(errors) / np.maximum(np.where(errors > 0, too_many, too_few), 1e-6)
+    factor = float(np.quantile(needed, COVERAGE, method="higher"))
+    return _as_weights(rows * factor)
+
+
+def _as_rows(weights: IntervalWeights) -> np.ndarray:
+    return np.array([[side.get(name, 0) for name in SIGNALS] for side in (weights.too_many, weights.too_few)])
+
+
+def _as_weights(rows: np.ndarray) -> IntervalWeights:
+    too_many, too_few = (dict(zip(SIGNALS, row, strict=True)) for row in rows.round(3).tolist())
+    return IntervalWeights(too_many=too_many, too_few=too_few)
