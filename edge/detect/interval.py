@@ -6,8 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from edge.core.boxes import sizes
-from edge.core.detections import Detections
-from edge.core.doubt import Doubt
+from edge.core.detections import Detections, Doubt
 from edge.detect.crowd import margins
 from edge.detect.models.card import IntervalWeights, ModelCard
 
