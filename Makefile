@@ -6,6 +6,9 @@ JETPACK_VENV = .venv-jetpack
 MADE = $(VENV)/.python-$(RELEASE)
 JETPACK_MADE = $(JETPACK_VENV)/.python-$(JETPACK_RELEASE)
 INSTALL = -m pip install --quiet --disable-pip-version-check
+# uv installs torch and NVIDIA's libraries, several gigabytes, far quicker than pip.
+UV = $(VENV)/bin/uv
+UV_INSTALL = $(UV) pip install --quiet --system-certs
 PYTEST = -m pytest --numprocesses 2 --dist worksteal
 
 .PHONY: demo install test test-jetpack lint docs nvidia jetson-wheels
@@ -23,7 +26,7 @@ test-jetpack: $(JETPACK_VENV)/.test
 	OMP_NUM_THREADS=1 $(JETPACK_VENV)/bin/python $(PYTEST) -m 'not slow'
 
 # JetPack 6 has Python 3.10, NumPy 1 and glibc 2.35; JetPack 7 has 3.12 and 2.39.
-RESOLVE = $(VENV)/bin/uv pip compile pyproject.toml --quiet --system-certs --only-binary :all:
+RESOLVE = $(UV) pip compile pyproject.toml --quiet --system-certs --only-binary :all:
 jetson-wheels: $(VENV)/.dev
 	$(RESOLVE) --extra cuda12 --extra export --python-version 3.10 --python-platform aarch64-manylinux_2_35 >/dev/null
 	$(RESOLVE) --extra cuda13 --extra export --python-version 3.12 --python-platform aarch64-manylinux_2_39 >/dev/null
@@ -56,12 +59,16 @@ $(VENV)/.base: pyproject.toml $(MADE)
 	$(VENV)/bin/python $(INSTALL) --editable .
 	touch $@
 
-$(VENV)/.dev: pyproject.toml $(MADE)
-	$(VENV)/bin/python $(INSTALL) --editable '.[dev]'
+$(VENV)/.uv: $(MADE)
+	$(VENV)/bin/python $(INSTALL) uv
+	touch $@
+
+$(VENV)/.dev: pyproject.toml $(VENV)/.uv
+	$(UV_INSTALL) --python $(VENV)/bin/python --editable '.[dev]'
 	touch $@ $(VENV)/.base
 
-$(JETPACK_VENV)/.test: pyproject.toml $(JETPACK_MADE)
-	$(JETPACK_VENV)/bin/python $(INSTALL) --editable '.[export,test]'
+$(JETPACK_VENV)/.test: pyproject.toml $(JETPACK_MADE) | $(VENV)/.uv
+	$(UV_INSTALL) --python $(JETPACK_VENV)/bin/python --editable '.[export,test]'
 	touch $@
 
 # NVIDIA's packages that work without a GPU (x86-64 Linux). The versions clash, so each has a folder.
@@ -78,7 +85,8 @@ NVIDIA_cuda-13 = cuda-bindings==13.5.1 nvidia-cuda-nvrtc==13.5.79 cuda-pathfinde
 nvidia: $(addprefix build/nvidia/$(RELEASE)/,rtx lean-11 full-11 cuda-13) \
 	$(addprefix build/nvidia/$(JETPACK_RELEASE)/,lean-10.16 full-10.3 full-10.16 cuda-12)
 
-build/nvidia/%: | $(MADE)
+build/nvidia/%: | $(VENV)/.uv
 	rm -rf $@.partial
-	$(VENV)/bin/python $(INSTALL) --no-deps --only-binary=:all: --python-version $(*D) --target $@.partial $(NVIDIA_$(*F))
+	$(UV_INSTALL) --python $(VENV)/bin/python --no-deps --only-binary :all: --python-version $(*D) \
+		--target $@.partial $(NVIDIA_$(*F))
 	mv $@.partial $@

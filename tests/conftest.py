@@ -13,6 +13,7 @@ from pathlib import Path
 import pytest
 
 from edge.capture.photos import write_photo
+from edge.core.disk.files import locked_folder
 from edge.core.requirements import hide_torch_from_old_python
 from edge.sim.broker import LOOPBACK, embedded_broker, free_port
 from edge.sim.farm import Farm
@@ -153,42 +154,63 @@ def small_farm(seed):
 
 
 @pytest.fixture(scope="session")
-def farm_data(tmp_path_factory):
-    """A labelled YOLO set of small simulated pictures."""
-    from groundtruth.formats.yolo import write_data_yaml, write_labels
+def built_once(tmp_path_factory, pytestconfig):
+    """Gives a folder that `build` has filled. xdist's workers share it, so only the first one pays."""
+    own = tmp_path_factory.getbasetemp()
+    shared = own.parent if hasattr(pytestconfig, "workerinput") else own
 
-    folder = tmp_path_factory.mktemp("farm")
-    for seed in range(64):
-        picture, truth = small_farm(seed).observe()
-        write_photo(path := folder / "images" / ("train" if seed < 48 else "val") / f"{seed}x.png", picture)
-        write_labels(path, truth.boxes / (SMALL, 160, SMALL, 160), truth.classes)
-    write_data_yaml(folder, ("cattle", "sheep"), ("train", "val"))
-    return folder
+    def folder_of(name, build):
+        folder, done = shared / name / name, shared / name / "done"
+        with locked_folder(folder.parent):
+            if not done.exists():
+                shutil.rmtree(folder, ignore_errors=True)  # what a failed build left
+                folder.mkdir()
+                build(folder)
+                done.touch()
+        return folder
+
+    return folder_of
 
 
 @pytest.fixture(scope="session")
-def small_model(tmp_path_factory, farm_data):
+def farm_data(built_once):
+    """A labelled YOLO set of small simulated pictures."""
+    from groundtruth.formats.yolo import write_data_yaml, write_labels
+
+    def build(folder):
+        for seed in range(64):
+            picture, truth = small_farm(seed).observe()
+            path = folder / "images" / ("train" if seed < 48 else "val") / f"{seed}x.png"
+            write_photo(path, picture)
+            write_labels(path, truth.boxes / (SMALL, 160, SMALL, 160), truth.classes)
+        write_data_yaml(folder, ("cattle", "sheep"), ("train", "val"))
+
+    return built_once("farm", build)
+
+
+@pytest.fixture(scope="session")
+def small_model(built_once, farm_data):
     """The herd starter at a small input size, exported and calibrated. Tests must not change it."""
     from edge.detect.models.model import open_model
     from export.cli import main
     from export.commands.convert import copy_float_graphs, float_graph
     from export.folder import model_folder
 
-    folder, herd = tmp_path_factory.mktemp("small"), open_model("herd")
-    card = herd.card.model_copy(update={"input_width": SMALL, "input_height": SMALL})
-    model = str(folder / "model")
-    if HAS_TORCH:
-        from train.models.checkpoint import Checkpoint
+    def build(folder):
+        herd, model = open_model("herd"), str(folder / "model")
+        card = herd.card.model_copy(update={"input_width": SMALL, "input_height": SMALL})
+        if HAS_TORCH:
+            from train.models.checkpoint import Checkpoint
 
-        Checkpoint(Checkpoint.load(herd.path).network, card).save(folder / "best.safetensors")
-        assert main(["onnx", str(folder), "--out", model]) == 0
-    else:  # the starter's own graph takes any size
-        with model_folder(Path(model), card) as writer:
-            copy_float_graphs(herd, float_graph(herd), writer)
-    assert (
-        main(["calibrate", model, "--images", str(farm_data / "images/train"), "--count-budget", "0.03"]) == 0
-    )
-    return Path(model)
+            Checkpoint(Checkpoint.load(herd.path).network, card).save(folder / "best.safetensors")
+            assert main(["onnx", str(folder), "--out", model]) == 0
+        else:  # the starter's own graph takes any size
+            with model_folder(Path(model), card) as writer:
+                copy_float_graphs(herd, float_graph(herd), writer)
+        images = str(farm_data / "images/train")
+        assert main(["calibrate", model, "--images", images, "--count-budget", "0.03"]) == 0
+
+    return built_once("small", build) / "model"
 
 
 @pytest.fixture(scope="session")
