@@ -99,11 +99,12 @@ class Detector:
             found, _ = self._detect_at_zoom(pending, overview, zoom)
         else:
             found, zoom = self._search_zooms(pending, overview, video)
-        if self.card.interval:
-            found = replace(found, doubt=doubt_about(found, zoom, self.card))
-        if self.card.score_threshold > self._lowest_score:
-            return found[found.scores >= self.card.score_threshold]
-        return found
+        if self.card.score_threshold <= self._lowest_score and not self.card.interval:
+            return found
+        counted = found[found.scores >= self.card.score_threshold]
+        if not self.card.interval:
+            return counted
+        return replace(counted, doubt=doubt_about(found, len(counted), zoom, self._own_card))
 
     def _search_zooms(
         self, pending: _PendingPicture, overview: Detections, video: Hashable
@@ -148,9 +149,10 @@ class Detector:
 
     @property
     def _lowest_score(self) -> float:
-        lowest = min(self.card.score_threshold, self._own_card.score_threshold)
-        # Boxes just under the threshold are not counted, but they widen the interval.
-        return float(shift_log_odds(lowest, -NEAR_MISS_SHIFT)) if self.card.interval else lowest
+        own = self._own_card.score_threshold
+        if self.card.interval:  # boxes just under the threshold are not counted, but they widen it
+            own = float(shift_log_odds(own, -NEAR_MISS_SHIFT))
+        return min(self.card.score_threshold, own)
 
     def _run(self, tiles: list[Tile]) -> list[Detections]:
         min_score = self._lowest_score

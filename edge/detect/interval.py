@@ -15,8 +15,8 @@ NEAR_MISS_SHIFT = 1.0  # in log odds under the threshold
 SIGNALS = ("any", "chance", "animals", "weak", "near_misses", "tiny", "crowd_above", "crowd_below")
 
 
-def doubt_about(found: Detections, zoom: float, card: ModelCard) -> Doubt:
-    """Return the doubt about a count. `found` includes the boxes just under the threshold."""
+def doubt_about(found: Detections, counted: int, zoom: float, card: ModelCard) -> Doubt:
+    """Return the doubt about `counted` boxes. `found` includes those just under the card's threshold."""
     assert card.interval
     above = margins(found.scores, card.score_threshold)
     kept = found.scores >= card.score_threshold
@@ -36,7 +36,8 @@ def doubt_about(found: Detections, zoom: float, card: ModelCard) -> Doubt:
         )
     )
     too_many, too_few = _as_rows(card.interval) @ signals
-    return Doubt(signals, float(too_many), float(too_few))
+    extra = counted - total  # a user's threshold changes the count, but not where the truth lies
+    return Doubt(signals, max(float(too_many) + extra, 0), max(float(too_few) - extra, 0))
 
 
 def rescaled(weights: IntervalWeights, doubts: Sequence[Doubt], errors: np.ndarray) -> IntervalWeights:
