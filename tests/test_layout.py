@@ -23,6 +23,7 @@ LAYERS = [
     "edge.store",
     "edge.report",
     "edge.survey.report",
+    "edge.passing",
     "edge.page",
     "edge.daemon",
     "edge.sim",
