@@ -213,6 +213,15 @@ def small_model(built_once, farm_data):
     return built_once("small", build) / "model"
 
 
+@pytest.fixture
+def reuse_small_graph(small_model, monkeypatch):
+    """Saves tracing the small model again, in a test that exports no other checkpoint."""
+    from edge.detect.models.model import open_model
+    from export.commands.convert import float_graph
+
+    monkeypatch.setattr("export.graphs.trace.trace", lambda *_: float_graph(open_model(str(small_model))))
+
+
 @pytest.fixture(scope="session")
 def timid_model(tmp_path_factory, small_model):
     """The small model with a threshold at which it misses nearly every animal."""

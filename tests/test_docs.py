@@ -79,9 +79,12 @@ def test_links_configurations_and_messages_hold(page):
 
 
 @pytest.fixture(scope="module")
-def readers_folder(tmp_path_factory, farm_data):
+def readers_folder(built_once):
+    return built_once("reader", write_readers_files)
+
+
+def write_readers_files(folder):
     """What the examples take the reader to have."""
-    folder = tmp_path_factory.mktemp("reader")
     for name in ("photos", "site-footage", "review"):
         (folder / name).mkdir()
     for seed in range(20):
@@ -105,7 +108,6 @@ def readers_folder(tmp_path_factory, farm_data):
             flights.write_still(
                 folder / f"{name}/{shot.time:02.0f}.jpg", flight.picture(shot), shot.pose, shot.time
             )
-    return folder
 
 
 @pytest.mark.parametrize(
@@ -114,13 +116,15 @@ def readers_folder(tmp_path_factory, farm_data):
     ids=lambda page: f"{page.parent.name}-{page.stem}",
 )
 def test_the_examples_run(
-    page, cli, readers_folder, farm_data, small_model, timid_model, tmp_path, monkeypatch
+    page, cli, readers_folder, farm_data, small_model, timid_model, tmp_path, monkeypatch, request
 ):
     monkeypatch.chdir(shutil.copytree(readers_folder, tmp_path / "reader"))
     text = "\n".join(commands(page))
     for name, source in (("dataset", farm_data), ("run", small_model)):
         if f" {name}/" in text and text.index(f" {name}/") != text.find(f"--out {name}/") + len("--out"):
             shutil.copytree(source, name)
+    if "edge-export onnx" in text and "edge-train fit" not in text:
+        request.getfixturevalue("reuse_small_graph")
     for line in commands(page):
         line, _, out_file = line.partition(" > ")
         program, *arguments = shlex.split(line)

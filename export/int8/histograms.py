@@ -91,7 +91,7 @@ def collect_histograms(
         for row, activation in zip(counts, session.run(list(names), {INPUT: picture[None]}), strict=True):
             values = activation.astype(np.float32, copy=False).ravel()
             stride = values.size // _SAMPLES_PER_PICTURE | 1  # odd, so that it visits every column
-            row += stride * np.bincount(values[::stride].view(np.uint32) >> 16, minlength=len(row))
+            np.add.at(row, values[::stride].view(np.uint32) >> 16, float(stride))
             row[np.array([values.min(), values.max()]).view(np.uint32) >> 16] += 1
     usable = np.isfinite(_BIN_VALUES)
     return {

@@ -12,7 +12,10 @@ from edge.detect.models.model import model_path, open_model
 from edge.detect.onnx.graphs import load_graph
 from edge.detect.tiles import InputShape
 from export.budget import Budget, disagreement
-from export.cli import main
+from export.commands.calibrate import by_sensitivity
+from export.commands.convert import float_graph
+from export.folder import model_folder
+from export.graphs.layers import GraphIndex
 from export.int8.pictures import choose_pictures
 from tests.conftest import HAS_TORCH, SMALL, small_farm
 from tests.helpers import boxes_at, write_video
@@ -55,7 +58,8 @@ def test_a_bad_set_is_refused_and_nothing_is_written(cli, small_model, tmp_path,
 
 
 @pytest.mark.slow
-def test_five_hundred_varied_frames_of_a_fixed_camera_pass(cli, small_model, tmp_path):
+def test_five_hundred_varied_frames_of_a_fixed_camera_pass(cli, small_model, tmp_path, monkeypatch):
+    monkeypatch.setattr("export.int8.pictures.FOR_SCALES", 24)  # the check keeps all of its pictures
     farm = small_farm(1)
     video = write_video(tmp_path / "barn.mp4", (farm.step(1) or farm.observe()[0] for _ in range(500)))
     cli("edge-export", "calibrate", small_model, "--images", video, "--out", tmp_path / "out")
@@ -99,23 +103,36 @@ def test_animals_that_move_show_without_labels_although_the_count_holds():
 
 
 @pytest.fixture(scope="module")
-def fragile_model(small_model, tmp_path_factory):
+def fragile_model(small_model, built_once):
     """Counts as before in float, but an unused channel in each class branch takes all the bits."""
-    torch = pytest.importorskip("torch")
-    from train.models.checkpoint import Checkpoint
 
-    checkpoint, folder = Checkpoint.load(small_model), tmp_path_factory.mktemp("fragile")
-    with torch.no_grad():
-        for branch in checkpoint.network.head.scores.values():
-            first, second = branch[:2]
-            channel = second.conv.weight.abs().sum((0, 2, 3)).argmin()
-            first.norm.bias[channel], second.conv.weight[:, channel] = 3000, 0
-    checkpoint.save(folder / "best.safetensors")
-    main(["onnx", str(folder), "--out", str(folder / "model")])
-    return folder / "model"
+    def build(folder):
+        model = open_model(str(small_model))
+        graph = GraphIndex(float_graph(model))
+        layers = {layer.output: layer.conv for layer in graph.layers}
+        for last in (node for node in graph.nodes if node.op_type == "Conv" and "/head/" in node.name):
+            if len(graph.array(last.input[1])) == len(model.card.classes):
+                second = layers[last.input[0]]
+                names = layers[second.input[0]].input[2], second.input[1]
+                bias, weights = (graph.array(name).copy() for name in names)
+                channel = np.abs(weights).sum((0, 2, 3)).argmin()
+                bias[channel], weights[:, channel] = 3000, 0
+                for name, values in zip(names, (bias, weights), strict=True):
+                    graph.constants[name].CopyFrom(onnx.numpy_helper.from_array(values, name))
+        with model_folder(folder / "model", model.card) as writer:
+            writer.add_float_graphs(graph.model)
+
+    return built_once("fragile", build) / "model"
 
 
-def test_the_most_sensitive_layers_stay_in_float(cli, fragile_model, farm_data, tmp_path):
+@pytest.mark.slow
+def test_the_most_sensitive_layers_stay_in_float(cli, fragile_model, farm_data, tmp_path, monkeypatch):
+    def among_fewer(target, layers, *arguments):
+        """Each layer takes a graph of its own, so of those before the head only every tenth is tried."""
+        tried = [name for index, name in enumerate(layers) if "/head/" in name or index % 10 == 0]
+        return by_sensitivity(target, tried, *arguments)
+
+    monkeypatch.setattr("export.commands.calibrate.by_sensitivity", among_fewer)
     cli(
         "edge-export",
         "calibrate",
@@ -134,9 +151,10 @@ def test_the_most_sensitive_layers_stay_in_float(cli, fragile_model, farm_data, 
     for figures in check.values():
         assert figures["measure"] == "mAP50"
         assert 0 < len(figures["float_layers"]) < 10
-        assert "/head/" in figures["float_layers"][0]
+        assert all("/head/" in name for name in figures["float_layers"][:3])
 
 
+@pytest.mark.slow
 def test_a_model_over_budget_is_never_usable(cli, fragile_model, farm_data, tmp_path, monkeypatch):
     monkeypatch.setattr(
         "export.commands.calibrate.by_sensitivity", lambda _form, layers, *_: list(layers)

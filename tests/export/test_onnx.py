@@ -16,41 +16,20 @@ from edge.detect.onnx_runtime import OnnxRuntimeBackend, cpu_session
 from edge.detect.shapes import engine_shapes
 from export.graphs.carafe import with_standard_operators
 from export.graphs.half import in_half_precision
-from export.graphs.trace import trace
+from tests.export.networks import MIXED, lively, network_and_graph
 from tests.helpers import boxes_at, paint, write_oracle
 from train.models.checkpoint import Checkpoint
 from train.networks.network import Network, network_input
 from train.networks.presets import preset
 
 # Between them these hold every block, attention, position and head.
-PRESETS = [
-    "ccs-yolov8n",
-    "yolov8n",
-    "yolov5n-ema",
-    "yolov5n-ema1",
-    "yolov5n-ema3",
-    "yolov5n-se",
-    "yolov5n-ca",
-    "yolov5n-eca",
-]
-
-
-def lively(network):
-    """An untrained network's signal dies away, and then any export would match."""
-    for module in network.modules():
-        if isinstance(module, torch.nn.BatchNorm2d):
-            module.momentum = 1
-    with torch.no_grad():
-        network.train()(torch.rand(4, 3, 128, 128))
-    return network.eval()
+PRESETS = ["ccs-yolov8n", "yolov8n", "yolov5n-ema", MIXED]
 
 
 @pytest.mark.parametrize("name", PRESETS)
-def test_onnx_matches_pytorch_at_other_sizes_and_batches(name):
-    torch.manual_seed(0)
-    network = lively(Network(preset(name), 3))
+def test_onnx_matches_pytorch_at_other_sizes_and_batches(name, built_once):
+    network, graph = network_and_graph(name, built_once)
     pictures = torch.randint(256, (2, 96, 160, 3), dtype=torch.uint8)
-    graph = trace(network)
     (boxes, scores), (half_boxes, _) = (
         cpu_session(with_standard_operators(each).SerializeToString()).run(None, {INPUT: pictures.numpy()})
         for each in (graph, in_half_precision(graph))
@@ -109,6 +88,13 @@ def test_the_shipped_starter_matches_its_reference(precision):
     )
 
 
+@pytest.fixture(scope="module")
+def reference_and_rows():
+    model = open_model("herd")
+    reference = reference_of(model, "int8", engine_shapes(model.card)["wide"])
+    return reference, exact_backend(model, "int8").run([reference.picture], 0)[0]
+
+
 @pytest.mark.parametrize(
     ("spoil", "words"),
     [
@@ -126,15 +112,12 @@ def test_the_shipped_starter_matches_its_reference(precision):
         (lambda rows: rows[np.arange(300)], "300 rows"),
     ],
 )
-def test_the_reference_catches_a_broken_engine(spoil, words):
-    model = open_model("herd")
-    reference, run = (
-        reference_of(model, "int8", engine_shapes(model.card)["wide"]),
-        exact_backend(model, "int8").run,
-    )
-    assert words in reference.mismatch(lambda pictures, score: [spoil(rows) for rows in run(pictures, score)])
+def test_the_reference_catches_a_broken_engine(reference_and_rows, spoil, words):
+    reference, rows = reference_and_rows
+    assert words in reference.mismatch(lambda *_: [spoil(rows)])
 
 
+@pytest.mark.usefixtures("reuse_small_graph")
 def test_a_forced_export_drops_the_old_int8_and_never_takes_a_foreign_folder(cli, small_model, tmp_path):
     model = shutil.copytree(small_model, tmp_path / "model")
     (model / "notes.txt").write_text("mine")

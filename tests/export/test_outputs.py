@@ -24,6 +24,7 @@ def test_exporting_the_same_checkpoint_again_keeps_int8(cli, small_model, farm_d
 
 @needs_torch
 @pytest.mark.slow
+@pytest.mark.usefixtures("reuse_small_graph")
 def test_another_model_threshold_or_calibration_is_kept(cli, small_model, timid_model, farm_data, tmp_path):
     model, timid = (shutil.copytree(each, tmp_path / each.parent.name) for each in (small_model, timid_model))
     other = write_oracle(tmp_path / "other.onnx")

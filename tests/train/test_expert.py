@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import shutil
 from dataclasses import asdict, replace
 
 import numpy as np
@@ -59,7 +60,7 @@ def backbone(tmp_path_factory):
     pin = presets.EXPERT_CARD["backbone"].model_copy(
         update={"sha256": hashlib.sha256(content).hexdigest(), "size": len(content)}
     )
-    tiny = replace(presets.preset("expert"), transformer_width=WIDTH, transformer_depth=DEPTH)
+    tiny = replace(presets.preset("expert"), width=32, transformer_width=WIDTH, transformer_depth=DEPTH)
     with pytest.MonkeyPatch.context() as patch:
         patch.setitem(presets.EXPERT_CARD, "backbone", pin)
         patch.setitem(presets.PRESETS, "expert", tiny)
@@ -69,17 +70,22 @@ def backbone(tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def run(backbone, farm_data, tmp_path_factory):
-    out = tmp_path_factory.mktemp("expert") / "run"
-    options = "--model expert --start scratch --size 192 --crop 96 --batch 8 --epochs 30 --validations 1"
-    assert edge_train(["fit", *options.split(), "--data", str(farm_data), "--out", str(out)]) == 0
-    return out
+def run(backbone, farm_data, built_once):
+    def fit(folder):
+        options = "--model expert --start scratch --size 192 --crop 96 --batch 8 --epochs 30 --validations 1"
+        assert edge_train(["fit", *options.split(), "--data", str(farm_data), "--out", str(folder)]) == 0
+
+    return built_once("expert-run", fit)
 
 
 @pytest.fixture(scope="module")
-def model(run):
-    assert edge_export(["onnx", str(run), "--out", str(run.parent / "model")]) == 0
-    return open_model(str(run.parent / "model"))
+def model(run, built_once, tmp_path_factory):
+    def export(folder):
+        assert edge_export(["onnx", str(run), "--out", str(folder)]) == 0
+
+    # A copy, because one test calibrates it while another worker may be reading.
+    copy = shutil.copytree(built_once("expert-model", export), tmp_path_factory.mktemp("expert") / "model")
+    return open_model(str(copy))
 
 
 def test_the_published_weights_give_the_publishers_tokens(backbone):

@@ -30,7 +30,7 @@ from train.networks.network import Network, network_input
 from train.networks.presets import preset
 from train.recipes import Recipe
 
-QUICK = ("--size", SMALL, "--crop", 96, "--batch", 8)
+QUICK = ("--size", SMALL, "--crop", 96, "--batch", 8, "--validations", 2)
 
 
 def weights(run):

@@ -35,20 +35,19 @@ def environment(modules, libraries=()):
 
 
 @pytest.fixture(scope="session")
-def standin_gpu(tmp_path_factory):
+def standin_gpu(built_once):
     """Gives the environment of a process that has NVIDIA's CUDA bindings and NVRTC, on a stand-in driver."""
-    folder = tmp_path_factory.mktemp("driver")
-    compile_library(
-        folder / "libcuda.so.1",
-        "-O2",
-        "-std=c++17",
-        "-DKERNEL=5",
-        f"-I{ROOT}/edge/detect/gpu",
-        STANDIN / "libcuda.cpp",
-    )
+
+    def build(folder):
+        options = "-O2", "-std=c++17", "-DKERNEL=5", f"-I{ROOT}/edge/detect/gpu"
+        compile_library(folder / "libcuda.so.1", *options, STANDIN / "libcuda.cpp")
+        (folder / "kernels").mkdir()
+
+    folder = built_once("driver", build)
 
     def with_bindings(cuda=CUDA, tensorrt=STANDIN):
         packages = nvidia_packages(cuda)
-        return environment([tensorrt, packages], [folder, *packages.glob("nvidia/*/lib")])
+        settings = environment([tensorrt, packages], [folder, *packages.glob("nvidia/*/lib")])
+        return settings | {"STANDIN_KERNELS": str(folder / "kernels")}
 
     return with_bindings

@@ -49,19 +49,17 @@ def test_the_real_registry_creates_the_plugin(standin_gpu, release):
     probe(standin_gpu(tensorrt=nvidia_packages(f"lean-{release}")), "registry", "tensorrt_lean_bindings")
 
 
-def test_tensorrt_rtx_builds_both_networks(tmp_path, farm_data):
+def test_tensorrt_rtx_builds_both_networks(tmp_path, farm_data, built_once):
     settings = environment([nvidia_packages("rtx")])
     pytest.importorskip("torch")
     from edge.capture.photos import read_photo
     from edge.detect.models.card import ModelCard
     from export.folder import model_folder
-    from export.graphs.trace import trace
     from export.int8.drift import cancel_drift
     from export.int8.quantise import Calibration
-    from train.networks.network import Network
-    from train.networks.presets import preset
+    from tests.export.networks import network_and_graph
 
-    graph = trace(Network(preset("yolov5n-ema"), 3).eval())
+    _, graph = network_and_graph("yolov5n-ema", built_once)
     calibration = Calibration(graph, [read_photo(farm_data / "images/train/0x.png")])
     with model_folder(
         tmp_path / "ema", ModelCard(network="yolov5n-ema", classes=("cattle", "head", "leg"))

@@ -3,18 +3,23 @@ called at each of its nodes. It proves our logic, not NVIDIA's.
 
 Every public name here is checked against the real bindings, and our code can use no others.
 STANDIN_FAULTS makes it fail in chosen ways, and STANDIN_BUILDS names a file that logs each build.
+STANDIN_KERNELS names a folder that keeps what NVRTC has compiled, for the next process.
 """
 
 import ctypes
 import enum
+import hashlib
 import os
 import signal
 import time
 from copy import deepcopy
+from pathlib import Path
 
 import numpy as np
 import onnx
 
+from edge.core.disk.files import write_atomically
+from edge.detect.gpu import kernels
 from edge.detect.onnx.graphs import replace_nodes
 from edge.detect.onnx.rounding import with_fp32_quantisers
 from edge.detect.onnx_runtime import cpu_session, session_options
@@ -32,6 +37,27 @@ NetworkDefinitionCreationFlag = enum.IntEnum("NetworkDefinitionCreationFlag", "S
 
 def _broken(part):
     return part in os.environ.get("STANDIN_FAULTS", "").split()
+
+
+def _compile_once(*arguments, compile_kernel=kernels.compile_kernel):
+    file = Path(os.environ["STANDIN_KERNELS"], hashlib.sha256(repr(arguments).encode()).hexdigest())
+    if not file.exists():
+        write_atomically(file, compile_kernel(*arguments))
+    return file.read_bytes()
+
+
+if "STANDIN_KERNELS" in os.environ:
+    kernels.compile_kernel = _compile_once
+
+
+class _Clock:
+    """Each run of an engine puts it forward, so that timing a new engine ends after a few runs."""
+
+    skipped_s, real = 0, time.perf_counter
+
+    @classmethod
+    def read(cls):
+        return cls.real() + cls.skipped_s
 
 
 class ILogger:
@@ -174,6 +200,7 @@ class Builder:
         return IBuilderConfig()
 
     def build_serialized_network(self, network, _config):
+        time.perf_counter = _Clock.read  # each build has a process of its own
         traits = _traits(network._model)
         with open(os.environ.get("STANDIN_BUILDS", os.devnull), "a") as builds:  # noqa: PTH123
             print(*traits, file=builds)
@@ -245,8 +272,7 @@ class ICudaEngine:
         boxes, scores, *crowd = results
         if any(_broken(f"wrong-{trait}") for trait in self._traits):
             scores = scores / 4
-        if any(_broken(f"slow-{trait}") for trait in self._traits):
-            time.sleep(0.5)
+        _Clock.skipped_s += 60 if any(_broken(f"slow-{trait}") for trait in self._traits) else 1
         return dict(zip(("boxes", "scores", "crowd"), (boxes, scores, *crowd), strict=False))
 
 
