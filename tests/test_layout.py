@@ -32,6 +32,8 @@ LAYERS = [
     "groundtruth",
     "train",
     "export",
+    "train.commands",
+    "train.cli",
 ]
 PACKAGES = ("edge", "export", "groundtruth", "train")
 MAX_MODULES = 13

@@ -34,6 +34,25 @@ def read_video(path: Path, every: int = 1) -> Iterator[Frame]:
         raise UserError(f"{path}: damaged, or not a video ({error.strerror}); {_CURE}") from None
 
 
+def read_keyframes(path: Path, every: int) -> Iterator[Frame]:
+    """Yield intact keyframes that are at least `every` frames apart, without decoding the others."""
+    with suppress(av.FFmpegError), open_video(path) as container:
+        if not (stream := _video_stream(container)):
+            return
+        due = 0
+        for number, packet in enumerate(_packets(container, stream)):
+            if number < due or packet is None or not packet.is_keyframe or packet.is_corrupt:
+                continue
+            frames = []
+            with suppress(av.FFmpegError):
+                frames = stream.decode(packet) or stream.decode(None)
+            stream.codec_context.flush_buffers()
+            if frames and not frames[0].is_corrupt:
+                due = number + every
+                picture = picture_of(frames[0], _quarter_turns(frames[0]), pixel_aspect_of(stream))
+                yield Frame(picture, str(path), number / _frame_rate(stream))
+
+
 def holds_video(path: Path) -> bool:
     """Return True if FFmpeg finds moving pictures in the file, whatever its name."""
     try:
