@@ -42,10 +42,14 @@ def doubt_about(found: Detections, counted: int, zoom: float, card: ModelCard) -
 
 def rescaled(weights: IntervalWeights, doubts: Sequence[Doubt], errors: np.ndarray) -> IntervalWeights:
     """Widen or narrow the margins to fit `errors`: counted minus true, on pictures not learnt from."""
+    from scipy.special import stdtrit
+
     rows = _as_rows(weights)
-    too_many, too_few = rows @ np.array([doubt.signals for doubt in doubts]).T
-    needed = np.abs(errors) / np.maximum(np.where(errors > 0, too_many, too_few), 1e-6)
-    factor = float(np.quantile(needed, COVERAGE, method="higher"))
+    too_many, too_few = np.maximum(rows @ np.array([doubt.signals for doubt in doubts]).T, 1)
+    # A few exact counts do not show that all will be, so each is taken to be wrong by half an animal.
+    shares = np.hypot(errors, 0.5) / np.where(errors > 0, too_many, too_few)
+    # Student's t is wider, the fewer the pictures.
+    factor = stdtrit(len(errors), (1 + COVERAGE) / 2) * np.sqrt(np.mean(shares**2))
     return _as_weights(rows * factor)
 
 
