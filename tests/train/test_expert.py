@@ -60,7 +60,7 @@ def backbone(tmp_path_factory):
     pin = presets.EXPERT_CARD["backbone"].model_copy(
         update={"sha256": hashlib.sha256(content).hexdigest(), "size": len(content)}
     )
-    tiny = replace(presets.preset("expert"), width=32, transformer_width=WIDTH, transformer_depth=DEPTH)
+    tiny = replace(presets.preset("expert"), width=48, transformer_width=WIDTH, transformer_depth=DEPTH)
     with pytest.MonkeyPatch.context() as patch:
         patch.setitem(presets.EXPERT_CARD, "backbone", pin)
         patch.setitem(presets.PRESETS, "expert", tiny)
