@@ -22,7 +22,7 @@ class Segmenter:
         log.info("loading %s, which is downloaded from Hugging Face on first use", name)
         transformers.logging.set_verbosity_error()
         try:
-            network = transformers.Sam2Model.from_pretrained(name)
+            network = transformers.Sam2Model.from_pretrained(name, dtype=torch.float32)
         except (OSError, ValueError) as error:
             reason = " ".join(str(error).split())[:200]
             raise UserError(f"{name}: does not load ({reason}); check the name and the network") from None
