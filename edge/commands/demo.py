@@ -24,7 +24,7 @@ FRIGHT_S = 12
 STATE_EVERY_S = 3
 GATE = {"line": [[0.75, 0.0], [0.75, 1.0]], "inside": [0.9, 0.5]}
 SHOWN = {
-    "state": ("total", "counts"),
+    "state": ("total", "interval", "counts"),
     "system": ("backend", "precision"),
     "event": ("type", "gate", "direction", "class", "total", "flag", "state", "message"),
 }
@@ -48,7 +48,7 @@ class _Screen:
                 if time.monotonic() - self._state_at < STATE_EVERY_S:
                     return
                 self._state_at = time.monotonic()
-                text = f"{text:<56} true count: {describe(self._livestock.tally(self._camera.truth))}"
+                text = f"{text:<78} true count: {describe(self._livestock.tally(self._camera.truth))}"
         else:
             text = message.payload.decode()
         print(f"{message.topic:<32} {text}", flush=True)
@@ -71,12 +71,14 @@ def run(options: argparse.Namespace) -> int:
         subscriber.subscribe("livestock/#")
         subscriber.loop_start()
         subscribed.wait(5)
+        # The simulator knows the true count, and would have to wait for a checker.
+        pasture = {"source": "simulated", "model": model, "check_with": False, "gates": {"east": GATE}}
         settings = {
             "device": "demo",
             "state_dir": state_dir,
             "mqtt": {"url": f"mqtt://{LOOPBACK}:{port}"},
             "page": {"port": page_port},
-            "cameras": {"pasture": {"source": "simulated", "model": model, "gates": {"east": GATE}}},
+            "cameras": {"pasture": pasture},
         }
         try:
             succeeded = run_daemon(Config.model_validate(settings), sources={"pasture": camera})

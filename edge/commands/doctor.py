@@ -10,11 +10,12 @@ from contextlib import closing, nullcontext
 from functools import partial
 from pathlib import Path
 
+from edge.capture.replay import is_replay
 from edge.core.disk.state import check_access
 from edge.core.errors import UserError
 from edge.core.masking import masked
 from edge.daemon import installation
-from edge.daemon.cameras.trial import frame_rate, try_model, try_source
+from edge.daemon.cameras.trial import frame_rate, try_checker, try_model, try_source
 from edge.daemon.cameras.views import CameraConfig
 from edge.daemon.config import Config
 from edge.daemon.device_folder import device_folder
@@ -67,6 +68,8 @@ def _checks(config: Config) -> Iterator[tuple[str, Callable[[], str]]]:
         if camera.follows_walks:
             yield f"rate {name}", partial(_rate, camera)
         yield f"model {name}", partial(try_model, config, name)
+        if camera.chosen_checker() and not is_replay(camera.source):
+            yield f"check {name}", partial(_checker, config, name)
 
 
 def _passes(name: str, check: Callable[[], str]) -> bool:
@@ -189,6 +192,13 @@ def _rate(camera: CameraConfig) -> str:
         found = "gives only stills" if rate is None else f"gives {rate:.1f} frames a second"
         raise UserError(f"it {found}, but gates and passages need {GATE_FPS}; raise the camera's frame rate")
     return f"{min(rate, camera.max_fps or rate):.0f} frames a second"
+
+
+def _checker(config: Config, name: str) -> str:
+    loaded, detail = try_checker(config, name)
+    if not loaded:
+        raise Caution(detail)
+    return detail
 
 
 def _service() -> str:

@@ -83,7 +83,7 @@ def install(source: str | None, broker: str | None, root: Path, page: bool | Non
     try:
         fetch_expert(folder=_under(root, SYSTEM_FOLDER))
     except BackboneMissing as error:  # the service runs without it
-        log.warning("`expert` is not installed: %s", error)
+        log.warning("`expert` is not installed, so nothing will check the counts: %s", error)
 
     if not config.cameras or any(camera.source == _EXAMPLE_SOURCE for camera in config.cameras.values()):
         return f"Installed, but not started. Put your camera and broker in {path}, then run this again."

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from edge.core.errors import UserError
+from edge.daemon.cameras.checker import CheckQueue
 from edge.daemon.cameras.live import LiveWorker
 from edge.daemon.cameras.recorded import RecordedWorker
 from edge.daemon.cameras.setup import CameraSetup, set_up_cameras
@@ -24,6 +25,7 @@ class Fleet:
     def __init__(self, reporter: Reporter, folder: Path | None):
         self._reporter, self._folder = reporter, folder
         self.workers: dict[str, Worker] = {}
+        self._checks = CheckQueue()
 
     def setups(self) -> dict[str, CameraSetup]:
         return {name: worker.setup for name, worker in self.workers.items()}
@@ -72,7 +74,7 @@ class Fleet:
                         "restart to change its settings, model or classes"
                     )
                 setups[name] = old
-            elif setup.detector and all(setup.detector is not each.detector for each in running.values()):
+            elif setup.detector and all(setup.network != each.network for each in running.values()):
                 width, height = (old and self.workers[name].size) or (1280, 720)
                 setup.detector.detect(np.zeros((height, width, 3), np.uint8))
         return setups
@@ -88,7 +90,7 @@ class Fleet:
             for name, setup in setups.items():
                 if name not in self.workers:
                     kind = LiveWorker if setup.recording is None else RecordedWorker
-                    new[name] = kind(setup, self._reporter, self._folder)
+                    new[name] = kind(setup, self._reporter, self._folder, self._checks)
                     unless_all_open.push(new[name].resources)
             unless_all_open.pop_all()
         self.workers |= new

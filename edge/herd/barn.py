@@ -2,8 +2,9 @@
 
 from typing import Any
 
-from edge.herd.counting import HerdCounter
+from edge.herd.counting import HerdCounter, without_count
 from edge.herd.flags.fixed import FixedFlags
+from edge.herd.opinion.agreement import NEEDS_TEACHING
 from edge.herd.settings import WatchSettings
 from edge.herd.tally import Livestock
 from edge.herd.watch import DetectedFrame, WatchEvent
@@ -16,6 +17,9 @@ class BarnWatch:
 
     def see(self, frame: DetectedFrame) -> list[WatchEvent]:
         animals, tracks, crossings = self._counting.see(frame)
+        if frame.disputed:  # wrong boxes must not raise a flag, or teach it what is usual
+            self._flags.miss(NEEDS_TEACHING)
+            return crossings
         return crossings + self._flags.see(frame, animals, tracks)
 
     def miss(self, time: float, status: str) -> list[WatchEvent]:
@@ -36,4 +40,7 @@ def still_state(settings: WatchSettings, livestock: Livestock, frame: DetectedFr
     """Return the counts of a single photo, with no tracking or smoothing."""
     counting = HerdCounter(settings, livestock)
     counting.see_still(frame)
-    return counting.state()
+    state = counting.state()
+    return (
+        without_count(state, "saturated") | {"at_least": state["total"]} if frame.found.saturated else state
+    )

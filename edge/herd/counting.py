@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 
 from edge.core.boxes import centres
-from edge.core.detections import Detections
+from edge.core.detections import Detections, Interval
 from edge.herd.gates import Crossing, GateCounter
 from edge.herd.settings import WatchSettings
-from edge.herd.tally import Livestock, SteadyTally, Tally
+from edge.herd.tally import Livestock, SteadyInterval, SteadyTally, Tally
 from edge.herd.tracker import PATIENCE_S, Tracker
 from edge.herd.tracks import Tracks
 from edge.herd.watch import DetectedFrame, WatchEvent
@@ -19,6 +19,18 @@ from edge.herd.zones import Zones
 log = logging.getLogger(__name__)
 
 SLOWEST_GATE_STEP_S = 0.4
+
+
+def counted_animals(frame: DetectedFrame, livestock: Livestock, zones: Zones) -> Detections:
+    """Return the frame's livestock outside the ignore zones."""
+    masked = zones.ignores(centres(frame.found.boxes), frame.width, frame.height)
+    return frame.found[livestock.counted[frame.found.classes] & ~masked]
+
+
+def without_count(state: dict[str, Any], status: str) -> dict[str, Any]:
+    """Return the state with its total, classes and zones unknown, for the reason in `status`."""
+    unknown = {"total": None, "interval": None, "counts": {}, "zones": dict.fromkeys(state["zones"])}
+    return state | unknown | {"status": status}
 
 
 class HerdCounter:
@@ -35,6 +47,7 @@ class HerdCounter:
         self._time, self._size = -np.inf, (0, 0)
         self._warned = False
         self._steady: list[SteadyTally] = []
+        self._interval: Interval | None = None
         self.miss(0, "starting")
 
     def see(self, frame: DetectedFrame) -> tuple[Detections, Tracks, list[WatchEvent]]:
@@ -42,11 +55,12 @@ class HerdCounter:
         size = frame.width, frame.height
         if size != self._size:
             self._resize(*size)
-        animals = self._counted_animals(frame)
+        animals = counted_animals(frame, self._livestock, self.zones)
         tracks = self._tracker.update(animals, frame.time)
         self._time = frame.time
         tallies = zip(self._steady, self._tally(*self._animals_present(tracks, animals), frame), strict=True)
         self._status, self._tallies = "ok", [steady.update(tally, frame.time) for steady, tally in tallies]
+        self._interval = self._steady_interval.update(frame.found.doubt, self._tallies[0].total, frame.time)
         at_gates = tracks
         if self._gate_tracker:
             livestock = frame.found[self._livestock.counted[frame.found.classes]]
@@ -57,12 +71,14 @@ class HerdCounter:
         return animals, tracks, self._events(crossings)
 
     def see_still(self, frame: DetectedFrame) -> None:
-        animals = self._counted_animals(frame)
+        animals = counted_animals(frame, self._livestock, self.zones)
         self._status, self._tallies = "ok", self._tally(centres(animals.boxes), animals.classes, frame)
+        self._interval = frame.found.doubt and frame.found.doubt.interval(len(animals))
 
     def miss(self, time: float, status: str) -> list[WatchEvent]:
         """Note that the camera cannot see. After PATIENCE_S, end all tracks and return their crossings."""
         self._status, self._tallies = status, []
+        self._interval, self._steady_interval = None, SteadyInterval()
         self._steady = [SteadyTally() for _ in range(1 + len(self.zones.names))]
         return self.finish() if time - self._time > PATIENCE_S else []
 
@@ -82,6 +98,7 @@ class HerdCounter:
         return {
             "status": self._status,
             "total": self.total,
+            "interval": self._interval,
             "counts": self._tallies[0].counts if self._tallies else {},
             "zones": dict(zip_longest(self.zones.names, occupancy)),
         }
@@ -98,10 +115,6 @@ class HerdCounter:
             self._gate_tracker = tracker.rescaled(width / self._size[0], height / self._size[1])
         self._tracker.forget()  # flags and gaits store pixel positions for each track
         self._size = width, height
-
-    def _counted_animals(self, frame: DetectedFrame) -> Detections:
-        masked = self.zones.ignores(centres(frame.found.boxes), frame.width, frame.height)
-        return frame.found[self._livestock.counted[frame.found.classes] & ~masked]
 
     def _animals_present(self, tracks: Tracks, animals: Detections) -> tuple[np.ndarray, np.ndarray]:
         """Return the centres and classes to count: the tracks, or the raw boxes if tracks miss many."""

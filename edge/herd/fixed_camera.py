@@ -24,9 +24,6 @@ class FixedCameraWatch:
         events, self._untracked = [], None
         if frame.still is not None:
             state = still_state(self._settings, self._livestock, frame)
-            if frame.found.saturated:
-                unknown = {"total": None, "counts": {}, "zones": dict.fromkeys(state["zones"])}
-                state |= unknown | {"status": "saturated", "at_least": state["total"]}
             self._untracked = state | ({"picture": frame.still.rpartition("/")[2]} if frame.still else {})
         elif frame.found.saturated:
             events = self._video.miss(frame.time, "saturated")

@@ -2,17 +2,18 @@
 
 from collections import Counter, deque
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import chain, compress
 from statistics import median_low
 
 import numpy as np
 
-from edge.core.detections import Detections
+from edge.core.detections import Detections, Doubt, Interval
 from edge.core.errors import UserError
 from edge.core.species import meaning_of
 
 STEADY_WINDOW_S = 2.0
+MARGIN_DRIFT = 0.25  # a margin of an interval is held until it has moved by this share, and by an animal
 MAX_RECENT = 1000  # a stuck clock must not fill memory
 
 
@@ -86,3 +87,25 @@ class SteadyTally:
             if not self._times[oldest]:
                 del self._times[oldest]
         return tally if len(self._times) == 1 else typical(self._times)
+
+
+class SteadyInterval:
+    """Smooths the margins of a count, so that its interval moves with the total and hardly otherwise."""
+
+    def __init__(self) -> None:
+        self._time, self._margins = -np.inf, np.zeros(2)
+        self._held: Doubt | None = None
+
+    def update(self, doubt: Doubt | None, total: int, time: float) -> Interval | None:
+        if doubt is None:
+            return None
+        weight = 1 - np.exp(-abs(time - self._time) / STEADY_WINDOW_S)
+        self._margins += weight * ((doubt.too_many, doubt.too_few) - self._margins)
+        self._time = time
+        if self._held is None or self._has_drifted(self._held):
+            self._held = replace(doubt, too_many=float(self._margins[0]), too_few=float(self._margins[1]))
+        return self._held.interval(total)
+
+    def _has_drifted(self, held: Doubt) -> bool:
+        margins = np.array((held.too_many, held.too_few))
+        return bool((np.abs(self._margins - margins) > np.maximum(MARGIN_DRIFT * margins, 1)).any())

@@ -23,6 +23,7 @@ class DetectedFrame:
     found: Detections
     picture: Picture | None = None  # recorded detections have none
     still: str | None = None  # a still's file, or "" if that is unknown; None for a frame of a video
+    disputed: bool = False  # a checker disagrees with the model that made `found`
 
 
 @dataclass(frozen=True)

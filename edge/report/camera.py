@@ -14,7 +14,9 @@ from edge.report.snapshot import snapshot
 STATE_EVERY_S = 10
 COUNT_EVERY_S = 60
 MEMORY_EVERY_COUNTS = 5  # memory is large, and an SD card wears
-_IN_COUNT = ("status", "total", "counts", "at_least")
+_IN_COUNT = ("status", "total", "interval", "counts", "at_least", "estimate", "check", "counted_by")
+_UNLESS_GIVEN = {"interval": None, "check": "unchecked"}
+_NO_NEWS = {"interval": None, "estimate": None}  # a change in these alone waits for the next message
 
 
 @dataclass(frozen=True)
@@ -55,6 +57,7 @@ class CameraReport:
         final: bool = False,
     ) -> None:
         """Take every frame's result, and pass it on if it has changed, is due, or is `final`."""
+        state = state | {key: value for key, value in _UNLESS_GIVEN.items() if key not in state}
         remember = final or any(event.type != "crossing" for event in events)
         if self._count_due is None:
             self._live_since = None if self._origin else time
@@ -65,9 +68,9 @@ class CameraReport:
             events = [*events, WatchEvent("count", time, fields)]
             self._counts += 1
             remember |= self._counts % MEMORY_EVERY_COUNTS == 0
-        if not (events or final or time >= self._state_due or state != self._state):
+        if not (events or final or time >= self._state_due or state | _NO_NEWS != self._state):
             return
-        self._state, self._state_due = state, time + STATE_EVERY_S
+        self._state, self._state_due = state | _NO_NEWS, time + STATE_EVERY_S
         pictured = [(event, _snapshot_of(event, picture)) for event in events]
         kept = None
         if memory and remember:

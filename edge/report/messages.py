@@ -21,7 +21,18 @@ Total = Annotated[Count | None, Field(description="Null when unknown. Zero means
 AtLeast = Annotated[Count | None, Field(description="A lower bound, when the status is `saturated`")]
 Status = Annotated[str, Field(description="`ok`, or why there is no count")]
 CountedBy = Annotated[str | None, Field(description="The model's name; null for recorded detections")]
+CountInterval = Annotated[
+    tuple[Count, Count] | None, Field(description="Holds the true count 95% of the time; null if unknown")
+]
+Estimate = Annotated[
+    Count | None, Field(description="Not to act on; when the status is `checking` or `unsure`")
+]
+Check = Annotated[
+    Literal["unchecked", "agrees", "disagrees"], Field(description="What a second model says of this count")
+]
 Kind = Annotated[str, Field(alias="class", description="The model's name for the animal")]
+
+SEEING = ("ok", "saturated", "checking", "unsure")  # the statuses of a fixed camera that has no fault
 
 
 class Payload(BaseModel):
@@ -81,12 +92,18 @@ class State(Payload):
 
     status: Status
     total: Total
+    interval: CountInterval = None
     counts: Counts
     at_least: AtLeast = None
+    estimate: Estimate = None
     counted_by: CountedBy = None
+    check: Check = "unchecked"
+    checked_by: str | None = Field(None, description="The model that checks this camera's, if there is one")
     gates: dict[str, Gate]
     gates_since: datetime | None = Field(None, description="When the totals were last zero")
     gates_gap_s: Count = Field(0, description="For how long since then crossings could not be seen")
+    gates_doubt_s: Count = Field(0, description="For how long since then the two models disagreed")
+    gates_in_doubt: bool = Field(False, description="Present, and true, only while they disagree")
     zones: dict[str, Count | None] = {}
     flags: dict[str, FlagState] = {}
     picture: str | None = Field(None, description="The file's name, for a still")
@@ -105,14 +122,19 @@ class CrossingEvent(EventPayload):
     gate: str
     direction: Literal["in", "out"]
     class_: Kind
+    in_doubt: bool = Field(False, description="Present, and true, only while a checker disagrees")
 
 
 class CountEvent(EventPayload):
     type: Literal["count"]
     status: Status
     total: Total
+    interval: CountInterval = None
     counts: Counts
     at_least: AtLeast = None
+    estimate: Estimate = None
+    counted_by: str | None = Field(None, description="The model's name, from a camera that has a checker")
+    check: Check = "unchecked"
 
 
 class FlagEvent(EventPayload):
@@ -177,6 +199,8 @@ class Pipeline(BaseModel):
     dropped: Count = Field(0, description="Skipped since the start, to stay current")
     decoder: str | None = None
     problem: str | None = None
+    checks: Count = Field(0, description="Second opinions since the start")
+    check_problem: str | None = Field(None, description="Why its count is not being checked")
 
 
 class System(Payload):
@@ -235,6 +259,7 @@ class CameraInfo:
     zones: Sequence[str] = ()
     flags: Sequence[str] = ()
     shapes: Mapping[str, Any] = field(default_factory=dict)  # the settings of its gates and zones
+    checked_by: str | None = None  # the model that gives a second opinion
 
 
 def topic(device: str, subtopic: str) -> str:

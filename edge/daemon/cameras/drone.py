@@ -144,7 +144,7 @@ class DroneWatch:
         latest, flags = self._latest, self._flags.state()
         if self._fault:
             latest, flags = {}, {name: {"state": "unknown", "reason": self._fault} for name in flags}
-        return {key: latest.get(key) for key in ("total", "area_ha", "livestock_units")} | {
+        return {key: latest.get(key) for key in ("total", "interval", "area_ha", "livestock_units")} | {
             "status": self._fault or latest.get("status", "waiting"),
             "counts": latest.get("counts", {}),
             "flags": flags,

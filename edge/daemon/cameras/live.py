@@ -15,6 +15,7 @@ from edge.capture.live.camera import LiveCamera
 from edge.core.detections import Detections
 from edge.core.errors import UserError
 from edge.core.pictures import size_of
+from edge.daemon.cameras.checker import CheckQueue
 from edge.daemon.cameras.setup import CameraSetup
 from edge.daemon.cameras.stored_background import StoredBackground
 from edge.daemon.cameras.worker import Worker
@@ -27,10 +28,12 @@ OVERDUE_S = 10
 
 
 class LiveWorker(Worker):
-    def __init__(self, setup: CameraSetup, reporter: Reporter, folder: Path | None):
+    def __init__(
+        self, setup: CameraSetup, reporter: Reporter, folder: Path | None, checks: CheckQueue | None = None
+    ):
         self._stored_background = StoredBackground(folder, setup.name, setup.settings.source)
         self._background = self._stored_background.load()
-        super().__init__(setup, reporter, folder, origin=0)
+        super().__init__(setup, reporter, folder, origin=0, checks=checks)
         self.pace = 1.0  # the share of its frame rate that the board's heat allows
         self.view_accepted = threading.Event()
         self._network_thread = ThreadPoolExecutor(1, f"{setup.name} network")

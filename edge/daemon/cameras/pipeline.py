@@ -69,9 +69,9 @@ class CameraPipeline:
             self._update(time, fault, events + self.watch.miss(time, fault), picture)
         elif not fault:
             self._note_gap(time, seeing=not found.saturated)
+            self._update(time, "saturated" if found.saturated else "ok", self.watch.see(frame), picture)
             if self.sampler and picture is not None and not found.saturated:
                 self.sampler.see(time, picture)
-            self._update(time, "saturated" if found.saturated else "ok", self.watch.see(frame), picture)
         elif self.status != "ok" or time - self._seen_at > FLICKER_S:
             self.miss(time, fault)
 

@@ -3,6 +3,7 @@
 import math
 import time
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 
 from edge.capture.frame import Frame, Source
@@ -11,6 +12,7 @@ from edge.capture.sources import Recording
 from edge.core.detections import Detections
 from edge.core.errors import UserError
 from edge.core.pictures import Picture, size_of
+from edge.daemon.cameras.checker import CheckQueue
 from edge.daemon.cameras.setup import CameraSetup
 from edge.daemon.cameras.worker import Worker
 from edge.daemon.reporter import Reporter
@@ -20,8 +22,10 @@ GAP_STEPS = 5  # a gap is this many usual steps long, so that a time-lapse has n
 
 
 class RecordedWorker(Worker):
-    def __init__(self, setup: CameraSetup, reporter: Reporter, folder: Path | None):
-        super().__init__(setup, reporter, folder, origin=time.monotonic())
+    def __init__(
+        self, setup: CameraSetup, reporter: Reporter, folder: Path | None, checks: CheckQueue | None = None
+    ):
+        super().__init__(setup, reporter, folder, origin=time.monotonic(), checks=checks)
         self._offset: float | None = None  # from the recording's times to the camera's
         self._time, self._step_s = 0.0, math.inf
 
@@ -65,7 +69,9 @@ class RecordedWorker(Worker):
         recording = self.setup.recording
         assert recording is not None
         if isinstance(recording, Replay):
-            yield from ((frame, None, "") for frame in recording)
+            threshold = self.setup.settings.threshold or -math.inf
+            for line in recording:
+                yield replace(line, found=line.found[line.found.scores >= threshold]), None, ""
             return
         detector = self.setup.detector
         assert detector

@@ -11,7 +11,7 @@ from edge.capture.replay import Replay
 from edge.capture.sources import read_file
 from edge.core.errors import UserError
 from edge.core.pictures import Picture, size_of
-from edge.daemon.cameras.setup import logged_in, open_recording, set_up_cameras
+from edge.daemon.cameras.setup import CameraSetup, logged_in, open_recording, set_up_cameras
 from edge.daemon.cameras.views import CameraConfig
 from edge.daemon.config import Config
 from edge.detect.loading import check_files
@@ -46,13 +46,28 @@ def frame_rate(camera: CameraConfig) -> float | None:
 
 def try_model(config: Config, name: str) -> str:
     """Load a camera's model, and describe what runs it."""
-    camera = config.cameras[name].model_copy(update={"password_file": None})
-    (setup,) = set_up_cameras(config.model_copy(update={"cameras": {name: camera}})).values()
+    setup = _set_up(config, name, check_with=False)
     setup.info()
     if not setup.detector:
         return "none needed for recorded detections"
-    check_files(open_model(setup.settings.model), setup.detector.backend, camera.precision)  # a starter's too
+    # A starter's files are checked too.
+    check_files(open_model(setup.settings.model), setup.detector.backend, setup.settings.precision)
     return f"{setup.settings.model} on {setup.detector.backend.name} ({setup.detector.backend.precision})"
+
+
+def try_checker(config: Config, name: str) -> tuple[bool, str]:
+    """Load a camera's checker. Return whether there is one, and what runs it or why there is none."""
+    setup = _set_up(config, name)
+    if not (checker := setup.checker):
+        return False, setup.no_checker_because or "recorded detections cannot be checked"
+    model, backend = str(setup.settings.chosen_checker()), checker.detector.backend
+    check_files(open_model(model), backend, None)
+    return True, f"{model} on {backend.name} ({backend.precision})"
+
+
+def _set_up(config: Config, name: str, **changes: object) -> CameraSetup:
+    camera = config.cameras[name].model_copy(update={"password_file": None} | changes)
+    return set_up_cameras(config.model_copy(update={"cameras": {name: camera}}))[name]
 
 
 def _live_picture(camera: CameraConfig) -> Picture:

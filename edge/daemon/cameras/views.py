@@ -11,9 +11,11 @@ from edge.capture.address import has_password, is_live, login_of
 from edge.capture.settings import CaptureSettings
 from edge.core.validation import beside_file
 from edge.daemon.cameras.drone_model import default_drone_model
+from edge.detect.models.defaults import EXPERT, HERD
 from edge.detect.models.model import Precision, starter_names
 from edge.herd.barn import BarnWatch
 from edge.herd.fixed_camera import FixedCameraWatch
+from edge.herd.opinion.watch import CheckedWatch, Checker
 from edge.herd.passage.watch import PassageWatch
 from edge.herd.settings import GATE_FPS, WatchSettings
 from edge.herd.tally import Livestock
@@ -22,6 +24,10 @@ from edge.survey.flags import FlightFlags
 from edge.survey.settings import SurveySettings
 
 OpenWatch = AbstractContextManager[Watch]
+
+
+def _located(model: str, info: ValidationInfo) -> str:
+    return model if model in starter_names() else str(beside_file(model, info))
 
 
 class CameraConfig(CaptureSettings):
@@ -34,6 +40,9 @@ class CameraConfig(CaptureSettings):
     model: str = Field(
         "herd", description="A starter, folder or .onnx file; for a passage `parts`, for a drone `expert`"
     )
+    threshold: float | None = Field(
+        None, ge=0.001, le=1, description="The lowest score to count; by default the model's own"
+    )
     precision: Precision | None = Field(None, description="Otherwise the fastest that passed its check")
     cpu: bool = Field(False, description="Leave the GPU alone")
     review_mb: float = Field(0, ge=0, description="Disk space for the frames that the model is least sure of")
@@ -41,7 +50,7 @@ class CameraConfig(CaptureSettings):
     @field_validator("model")
     @classmethod
     def _starter_or_path(cls, model: str, info: ValidationInfo) -> str:
-        return model if model in starter_names() else str(beside_file(model, info))
+        return _located(model, info)
 
     @abstractmethod
     def open_watch(self, livestock: Livestock, memory: Memory, flights: Path | None) -> OpenWatch: ...
@@ -57,6 +66,19 @@ class CameraConfig(CaptureSettings):
 
     def chosen_model(self) -> str:
         return self.model
+
+    def chosen_checker(self) -> str | None:
+        """Return the model that is to give a second opinion, if any."""
+        return None
+
+    @property
+    def requires_checker(self) -> bool:
+        """True if the settings ask for the checker, so that it is an error if it cannot be loaded."""
+        return False
+
+    def checked(self, watch: Watch, livestock: Livestock, checker: Checker, memory: Memory) -> Watch:
+        """Return the watch with a second opinion."""
+        return watch
 
     def file_content(self) -> bytes | None:
         """Return the content of a file that the settings name, so that a reload notices a change in it."""
@@ -78,6 +100,31 @@ class CameraConfig(CaptureSettings):
 
 class BarnConfig(CameraConfig, WatchSettings):
     video_watch: ClassVar[type[BarnWatch | PassageWatch]] = BarnWatch
+
+    check_with: str | bool | None = Field(
+        None, description="The model that checks `model`, or `false`; by default `expert` checks `herd`"
+    )
+
+    @field_validator("check_with", mode="before")
+    @classmethod
+    def _checker_or_switch(cls, checker: object, info: ValidationInfo) -> str | bool | None:
+        if checker is None or isinstance(checker, bool):
+            return checker
+        if not isinstance(checker, str) or checker.strip().lower() in ("", "none", "false", "off", "no"):
+            raise ValueError("give a model in quotes, or false without quotes for no check")
+        return _located(checker, info)
+
+    def chosen_checker(self) -> str | None:
+        wanted = self.model == HERD if self.check_with is None else self.check_with
+        checker = EXPERT if wanted is True else wanted or None
+        return None if checker == self.model else checker  # a model always agrees with itself
+
+    @property
+    def requires_checker(self) -> bool:
+        return bool(self.check_with)
+
+    def checked(self, watch: Watch, livestock: Livestock, checker: Checker, memory: Memory) -> Watch:
+        return CheckedWatch(watch, self, livestock, checker, memory)
 
     @property
     def follows_walks(self) -> bool:

@@ -11,6 +11,7 @@ from typing import Any
 
 from edge.core.errors import UserError
 from edge.core.masking import masked
+from edge.daemon.cameras.checker import CameraChecker, CheckQueue
 from edge.daemon.cameras.pipeline import CameraPipeline
 from edge.daemon.cameras.sampler import Sampler
 from edge.daemon.cameras.setup import CameraSetup
@@ -23,7 +24,14 @@ SLOWEST_FRAME_S, ENGINE_BUILD_S = 5, 3600
 
 
 class Worker(ABC):
-    def __init__(self, setup: CameraSetup, reporter: Reporter, folder: Path | None, origin: float):
+    def __init__(
+        self,
+        setup: CameraSetup,
+        reporter: Reporter,
+        folder: Path | None,
+        origin: float,
+        checks: CheckQueue | None,
+    ):
         """Raise UserError if the watch cannot be made. `origin` is when the camera's clock reads zero."""
         self.setup, self._reporter, self._folder, self._origin = setup, reporter, folder, origin
         self.problem: str | None = None
@@ -32,6 +40,7 @@ class Worker(ABC):
         self._progressed_at = self._measured_at = time.monotonic()
         self._building_since = -math.inf
         self._frames = self._frames_measured = 0
+        self._checker = setup.checker and CameraChecker(setup, checks or CheckQueue())
         self._open_pipeline()
         self._thread = threading.Thread(target=self._run, name=setup.name, daemon=True)
 
@@ -39,6 +48,10 @@ class Worker(ABC):
         if detector := self.setup.detector:
             name, model, backend = self.setup.name, self.setup.settings.model, detector.backend
             log.info("%s: model %s on %s (%s)", name, model, backend.name, backend.precision)
+        if checker := self.setup.checker:
+            log.info("%s: checked by %s", self.setup.name, checker.livestock.counted_by)
+        elif self.setup.no_checker_because:
+            log.warning("%s: %s", self.setup.name, self.setup.no_checker_because)
         self._thread.start()
 
     def ask_to_stop(self) -> None:
@@ -54,14 +67,18 @@ class Worker(ABC):
 
     def building(self) -> bool:
         """Return True if a frame is so slow that TensorRT is probably building an engine for its size."""
-        return SLOWEST_FRAME_S < time.monotonic() - self._building_since < ENGINE_BUILD_S
+        since = max(self._building_since, self._checker.awaited_since if self._checker else -math.inf)
+        return SLOWEST_FRAME_S < time.monotonic() - since < ENGINE_BUILD_S
 
     def speeds(self) -> dict[str, Any]:
         """Return the camera's fields of the `system` message, measured since the last call."""
         now, frames = time.monotonic(), self._frames
         fps = (frames - self._frames_measured) / max(now - self._measured_at, 1e-3)
         self._measured_at, self._frames_measured = now, frames
-        return {"fps": round(fps, 1), "frames": frames, "dropped": 0, "problem": self.problem}
+        checking: dict[str, Any] = {"checks": 0, "check_problem": self.setup.no_checker_because}
+        if self._checker:
+            checking = {"checks": self._checker.checks, "check_problem": self._checker.problem}
+        return {"fps": round(fps, 1), "frames": frames, "dropped": 0, "problem": self.problem} | checking
 
     def _open_pipeline(self) -> None:
         report = self._reporter.camera(self.setup.name, self._origin)
@@ -69,9 +86,13 @@ class Worker(ABC):
         flights = folder and folder / "flights" / setup.name
         opening = setup.settings.open_watch(setup.livestock, report.memory, flights)
         watch = self.resources.enter_context(opening)
+        if self._checker:
+            watch = setup.settings.checked(watch, setup.livestock, self._checker, report.memory)
         self._pipeline = CameraPipeline(setup, watch, report, self._reporter.display)
         if setup.settings.review_mb and folder and setup.detector:
             self._pipeline.sampler = self.resources.enter_context(closing(Sampler(setup, folder)))
+            if self._checker:
+                self._checker.sampler = self._pipeline.sampler
         elif setup.settings.review_mb:
             unstored = "a dry run, or a recording with no broker, stores nothing"
             reason = unstored if setup.detector else "it has no pictures"

@@ -16,15 +16,14 @@ from PIL import Image
 from edge.core.detections import Detections
 from edge.core.disk.files import write_atomically
 from edge.core.errors import UserError
-from edge.core.likeness import pixel_changes, thumbnail
 from edge.core.pictures import Picture, size_of
 from edge.core.versions import check_format
+from edge.herd.opinion.scene import changed_share, normalised_thumbnail
 from edge.report.files.labelme import labelme_file
 
 FORMAT = 1
 MAX_FRAMES = 200  # more than anyone will correct
 ALIKE = 0.004  # of the picture has changed
-_CHANGE = 0.5  # standard deviations of the picture's brightness
 
 
 @dataclass(frozen=True)
@@ -47,18 +46,28 @@ class Review:
         self._differences = np.array([self._differences_from(kept.thumbnail) for kept in self._kept])
 
     def offer(
-        self, name: str, picture: Picture, found: Detections, classes: Sequence[str], doubt: float
+        self,
+        name: str,
+        picture: Picture,
+        found: Detections,
+        classes: Sequence[str],
+        doubt: float,
+        marked_by: str | None = None,
     ) -> None:
-        """Keep the frame if it is useful. When the folder is full, the least useful frame is deleted."""
+        """Keep the frame if it is useful. When the folder is full, the least useful frame is deleted.
+
+        `marked_by` names the model that made `found`.
+        """
         self._keep_only([kept.path.exists() for kept in self._kept])
-        small = _normalised_thumbnail(picture)
+        small = normalised_thumbnail(picture)
         differences = self._differences_from(small)
         alike = (kept for kept, gap in zip(self._kept, differences, strict=True) if gap < ALIKE)
         if any(kept.doubt >= doubt for kept in alike):
             return
         path = self._free_path(name)
-        labels = labelme_file(path.name, size_of(picture), found, classes)
-        record, jpeg = {"format": FORMAT, "doubt": doubt, "digest": _digest(labels)}, io.BytesIO()
+        marks, author = labelme_file(path.name, size_of(picture), found, classes), {"marked_by": marked_by}
+        labels = json.dumps(author | json.loads(marks), indent=2).encode()
+        record, jpeg = {"format": FORMAT, "doubt": doubt, "digest": _digest(labels)} | author, io.BytesIO()
         Image.fromarray(np.asarray(picture)).save(jpeg, "JPEG", quality=92, comment=json.dumps(record))
         new = _KeptFrame(path, doubt, small, _digest(labels), jpeg.tell() + len(labels))
         table = np.zeros((len(self._kept) + 1,) * 2)
@@ -93,7 +102,7 @@ class Review:
 
     def _differences_from(self, small: np.ndarray) -> list[float]:
         """Return, for each kept frame, the share of the picture that differs from this one."""
-        return [float((pixel_changes(kept.thumbnail[None], small) > _CHANGE).mean()) for kept in self._kept]
+        return [changed_share(kept.thumbnail, small) for kept in self._kept]
 
     def _keep_only(self, staying: Sequence[bool] | np.ndarray) -> None:
         rows = np.flatnonzero(staying)
@@ -113,16 +122,10 @@ def _read(path: Path) -> _KeptFrame | None:
             record = json.loads(photo.info["comment"])
             check_format(path, record["format"], FORMAT)
             size = sum(each.stat().st_size for each in (path, path.with_suffix(".json")) if each.exists())
-            small = _normalised_thumbnail(np.asarray(photo))
+            small = normalised_thumbnail(np.asarray(photo))
             return _KeptFrame(path, record["doubt"], small, record["digest"], size)
     except (OSError, KeyError, TypeError, ValueError, UserError):
         return None
-
-
-def _normalised_thumbnail(picture: Picture) -> np.ndarray:
-    """Return a grey thumbnail of standard contrast, so that a change of light leaves it the same."""
-    grey = thumbnail(picture).mean(2, np.float32)
-    return grey / (grey.std() + 10)
 
 
 def _digest(content: bytes) -> str:

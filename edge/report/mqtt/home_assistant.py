@@ -7,13 +7,14 @@ from collections.abc import Callable, Iterator, Mapping
 from importlib.metadata import version
 from typing import Any
 
-from edge.report.messages import CameraInfo, topic
+from edge.report.messages import SEEING, CameraInfo, topic
 from edge.report.mqtt.broker import MqttSettings
 from edge.store.store import Store
 
 Entity = tuple[tuple[str, ...], dict[str, Any]]  # what it stands for, and its settings
 
 _HEAD_COUNT = {"state_class": "measurement", "unit_of_measurement": "animals", "icon": "mdi:cow"}
+_NO_PROBLEM = ("ok", "starting", "checking")
 _DIAGNOSTIC = {"entity_category": "diagnostic"}
 
 
@@ -68,9 +69,9 @@ def _components(device: str, cameras: Mapping[str, CameraInfo]) -> dict[str, dic
         add((camera, "status"), _sensor(f"{camera} status", "value_json.status", icon="mdi:cctv") | state)
         seeing = []
         if info.view != "drone":  # which is away between flights, while its last count stands
-            sees = _template("'online' if value_json.status in ('ok', 'saturated') else 'offline'")
+            sees = _template(f"'online' if value_json.status in {SEEING} else 'offline'")
             seeing = [{"topic": state["state_topic"], "value_template": sees}]
-            fault = _problem(f"{camera} camera", "value_json.status not in ('ok', 'starting')")
+            fault = _problem(f"{camera} camera", f"value_json.status not in {_NO_PROBLEM}")
             add((camera, "camera"), fault | state)
         for path, entity in _readings(info, state["state_topic"]):
             add((camera, *path), entity | state | {"name": f"{camera} {entity['name']}"}, *seeing)
@@ -82,6 +83,13 @@ def _components(device: str, cameras: Mapping[str, CameraInfo]) -> dict[str, dic
 
 def _readings(info: CameraInfo, state_topic: str) -> Iterator[Entity]:
     yield ("total",), _sensor("total", "value_json.total", **_HEAD_COUNT)
+    for index, end in enumerate(("low", "high")):
+        bound = f"({_at('interval')} or [none, none])[{index}]"
+        yield ("interval", end), _sensor(f"total {end}", bound, **_HEAD_COUNT)
+    yield ("check",), _sensor("check", _at("check"), icon="mdi:check-decagram")
+    yield ("counted_by",), _sensor("counted by", _at("counted_by")) | _DIAGNOSTIC
+    if info.gates and info.checked_by:
+        yield ("gates_in_doubt",), _problem("gates in doubt", _at("gates_in_doubt"))
     for kind in info.classes:
         count = f"none if value_json.total is none else {_at('counts', kind)} or 0"
         yield ("class", kind), _sensor(kind, count, **_HEAD_COUNT)

@@ -1,0 +1,49 @@
+"""Notices when a camera's picture changes, so that an old count is not taken for a new one."""
+
+import math
+
+import numpy as np
+
+from edge.core.likeness import pixel_changes, thumbnail
+from edge.core.pictures import Picture
+
+SAMPLE_EVERY_S = 0.24
+CHANGED_SHARE = 0.01  # of the picture; a clock that is printed on it covers less
+SUDDEN_SHARE = 0.15  # of the picture, from one sample to the next
+_PIXEL_CHANGE = 0.5  # standard deviations of the picture's brightness
+
+
+def normalised_thumbnail(picture: Picture) -> np.ndarray:
+    """Return a grey thumbnail of standard contrast, so that a change of light leaves it the same."""
+    grey = thumbnail(picture).mean(2, np.float32)
+    return grey / (grey.std() + 10)
+
+
+def changed_share(before: np.ndarray, after: np.ndarray) -> float:
+    """Return the share of the picture that differs between two normalised thumbnails."""
+    return float((pixel_changes(before[None], after) > _PIXEL_CHANGE).mean())
+
+
+class Scene:
+    def __init__(self) -> None:
+        self.sudden_change_at = -math.inf
+        self._sampled_at = -math.inf
+        self._latest: np.ndarray | None = None
+        self._reference: np.ndarray | None = None
+        self.changed_at = -math.inf  # when it last differed from the picture that `mark` noted
+
+    def see(self, time: float, picture: Picture, force: bool = False) -> None:
+        """Sample the picture if a sample is due, or if `force` is set."""
+        if time - self._sampled_at < SAMPLE_EVERY_S and not (force and time > self._sampled_at):
+            return
+        small = normalised_thumbnail(picture)
+        if self._latest is not None and changed_share(self._latest, small) > SUDDEN_SHARE:
+            self.sudden_change_at = time
+        if self._reference is not None and changed_share(self._reference, small) > CHANGED_SHARE:
+            self.changed_at = time
+        self._latest, self._sampled_at = small, time
+
+    def mark(self, time: float, picture: Picture) -> None:
+        """Compare later pictures with this one."""
+        self.see(time, picture, force=True)
+        self._reference = self._latest
