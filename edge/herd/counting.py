@@ -98,10 +98,9 @@ class HerdCounter:
         return {
             "status": self._status,
             "total": self.total,
-            "interval": self._interval,
             "counts": self._tallies[0].counts if self._tallies else {},
             "zones": dict(zip_longest(self.zones.names, occupancy)),
-        }
+        } | ({"interval": self._interval} if self._interval else {})
 
     def _warn_if_slow(self) -> None:
         if (step_s := self._tracker.usual_step) > SLOWEST_GATE_STEP_S and not self._warned:

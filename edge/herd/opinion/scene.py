@@ -9,7 +9,9 @@ from edge.core.pictures import Picture
 
 SAMPLE_EVERY_S = 0.24
 CHANGED_SHARE = 0.01  # of the picture; a clock that is printed on it covers less
-SUDDEN_SHARE = 0.15  # of the picture, from one sample to the next
+# From one sample to the next, a change is sudden if it is several times the usual one, within these shares.
+SUDDEN_TIMES, LEAST_SUDDEN_SHARE, ALWAYS_SUDDEN_SHARE = 5, 0.03, 0.15
+USUAL_OVER_S = 3
 _PIXEL_CHANGE = 0.5  # standard deviations of the picture's brightness
 
 
@@ -27,7 +29,7 @@ def changed_share(before: np.ndarray, after: np.ndarray) -> float:
 class Scene:
     def __init__(self) -> None:
         self.sudden_change_at = -math.inf
-        self._sampled_at = -math.inf
+        self._sampled_at, self._usual_share = -math.inf, 0.0
         self._latest: np.ndarray | None = None
         self._reference: np.ndarray | None = None
         self.changed_at = -math.inf  # when it last differed from the picture that `mark` noted
@@ -37,8 +39,8 @@ class Scene:
         if time - self._sampled_at < SAMPLE_EVERY_S and not (force and time > self._sampled_at):
             return
         small = normalised_thumbnail(picture)
-        if self._latest is not None and changed_share(self._latest, small) > SUDDEN_SHARE:
-            self.sudden_change_at = time
+        if self._latest is not None:
+            self._note_step(time, changed_share(self._latest, small))
         if self._reference is not None and changed_share(self._reference, small) > CHANGED_SHARE:
             self.changed_at = time
         self._latest, self._sampled_at = small, time
@@ -47,3 +49,9 @@ class Scene:
         """Compare later pictures with this one."""
         self.see(time, picture, force=True)
         self._reference = self._latest
+
+    def _note_step(self, time: float, share: float) -> None:
+        if share > min(max(SUDDEN_TIMES * self._usual_share, LEAST_SUDDEN_SHARE), ALWAYS_SUDDEN_SHARE):
+            self.sudden_change_at = time
+        weight = 1 - math.exp((self._sampled_at - time) / USUAL_OVER_S)
+        self._usual_share += weight * (share - self._usual_share)

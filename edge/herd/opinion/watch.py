@@ -154,7 +154,7 @@ class CheckedWatch:
             return _withheld(own, "checking")
         state = own | {"check": "agrees"}
         if self._disputed or check.state["status"] == "saturated":
-            state.pop("at_least", None)
+            state = {key: value for key, value in state.items() if key not in ("at_least", "interval")}
             state |= check.state | {"counted_by": self._checker.livestock.counted_by}
         if self._is_stale(check) or (self._time < self._settling_until and not self._disputed):
             return _withheld(state | {"check": "unchecked"}, "checking")
@@ -187,7 +187,7 @@ class CheckedWatch:
 
 
 def _is_too_wide(state: dict[str, Any], share: float) -> bool:
-    if not state["interval"]:
+    if not state.get("interval"):
         return False
     low, high = state["interval"]
     return (high - low) / 2 > max(share * state["total"], FEW_ANIMALS)
@@ -197,4 +197,4 @@ def _withheld(state: dict[str, Any], status: str) -> dict[str, Any]:
     """Return the state with its total as a mere `estimate`. A saturated one has no total to withhold."""
     if state["total"] is None:
         return state
-    return without_count(state, status) | {"estimate": state["total"], "interval": state["interval"]}
+    return without_count(state, status) | {"estimate": state["total"], "interval": state.get("interval")}
