@@ -73,7 +73,7 @@ class HerdCounter:
     def see_still(self, frame: DetectedFrame) -> None:
         animals = counted_animals(frame, self._livestock, self.zones)
         self._status, self._tallies = "ok", self._tally(centres(animals.boxes), animals.classes, frame)
-        self._interval = frame.found.doubt and frame.found.doubt.interval(len(animals))
+        self._interval = frame.found.doubt.interval(len(animals)) if frame.found.doubt else None
 
     def miss(self, time: float, status: str) -> list[WatchEvent]:
         """Note that the camera cannot see. After PATIENCE_S, end all tracks and return their crossings."""
