@@ -12,7 +12,8 @@ CHANGED_SHARE = 0.01  # of the picture; a clock that is printed on it covers les
 # From one sample to the next, a change is sudden if it is several times the usual one, within these shares.
 SUDDEN_TIMES, LEAST_SUDDEN_SHARE, ALWAYS_SUDDEN_SHARE = 5, 0.03, 0.15
 USUAL_OVER_S = 3
-_PIXEL_CHANGE = 0.5  # standard deviations of the picture's brightness
+# In standard deviations of the picture's brightness. A dark animal on mud makes only a faint change.
+CLEAR_CHANGE, FAINT_CHANGE = 0.5, 0.15
 
 
 def normalised_thumbnail(picture: Picture) -> np.ndarray:
@@ -21,9 +22,9 @@ def normalised_thumbnail(picture: Picture) -> np.ndarray:
     return grey / (grey.std() + 10)
 
 
-def changed_share(before: np.ndarray, after: np.ndarray) -> float:
+def changed_share(before: np.ndarray, after: np.ndarray, least: float = CLEAR_CHANGE) -> float:
     """Return the share of the picture that differs between two normalised thumbnails."""
-    return float((pixel_changes(before[None], after) > _PIXEL_CHANGE).mean())
+    return float((pixel_changes(before[None], after) > least).mean())
 
 
 class Scene:
@@ -41,7 +42,10 @@ class Scene:
         small = normalised_thumbnail(picture)
         if self._latest is not None:
             self._note_step(time, changed_share(self._latest, small))
-        if self._reference is not None and changed_share(self._reference, small) > CHANGED_SHARE:
+        if (
+            self._reference is not None
+            and changed_share(self._reference, small, FAINT_CHANGE) > CHANGED_SHARE
+        ):
             self.changed_at = time
         self._latest, self._sampled_at = small, time
 

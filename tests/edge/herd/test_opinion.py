@@ -11,6 +11,7 @@ from edge.core.detections import Detections, Doubt
 from edge.herd.barn import BarnWatch
 from edge.herd.fixed_camera import FixedCameraWatch
 from edge.herd.opinion.agreement import Agreement, Comparison
+from edge.herd.opinion.scene import Scene
 from edge.herd.opinion.watch import CheckedWatch
 from edge.herd.settings import WatchSettings
 from edge.herd.tally import Livestock, SteadyInterval
@@ -180,6 +181,17 @@ def test_the_total_of_the_old_picture_is_not_ok_after_a_sudden_change():
     pen.show(10, 10, seconds=6, picture=VIEWS[1], step_s=0.2)
     totals = [total for total, _ in groupby(state["total"] for state in pen.states)]
     assert (totals[:2], totals[-1], max(totals[2:])) == ([40, None], 10, 10)
+
+
+def test_dark_animals_on_mud_change_the_picture_but_noise_does_not():
+    yard, noise, scene = np.full((240, 320, 3), 70, np.uint8), np.random.default_rng(0), Scene()
+    yard[:80] = 240
+    scene.mark(0, yard)
+    scene.see(1, (yard + noise.integers(-15, 16, yard.shape)).astype(np.uint8))
+    assert scene.changed_at < 0
+    yard[150:180, 100:160] = 45
+    scene.see(2, yard)
+    assert scene.changed_at == 2
 
 
 def test_a_blind_camera_gives_no_checkers_total():
