@@ -16,7 +16,10 @@ from edge.core.species import check_alias
 from edge.core.validation import FilePath, Name, Section, first_problem
 from edge.daemon.cameras.views import BarnConfig, CameraConfig, config_for_view
 from edge.page.settings import PageSettings
+from edge.report.history.site import ReportedCamera, ReportedSite
 from edge.report.mqtt.broker import MqttSettings
+from edge.store.history.history_file import HISTORY_FILE
+from edge.store.history.settings import HistorySettings
 
 log = logging.getLogger(__name__)
 
@@ -36,6 +39,9 @@ class Config(Section):
     reset_hour: int | None = Field(None, ge=0, le=23, description="The local hour at which totals are zeroed")
     mqtt: MqttSettings | None = Field(None, description="Without a broker, messages are printed")
     page: PageSettings = Field(default_factory=PageSettings, description="The set-up page")
+    history: HistorySettings = Field(
+        default_factory=HistorySettings, description="The year of history that reports are made from"
+    )
     classes: dict[str, Annotated[str, AfterValidator(check_alias)]] = Field(
         {},
         description="Maps other class names to cattle, calf, sheep, lamb, yak, yak_calf, head, leg or other",
@@ -54,6 +60,17 @@ class Config(Section):
     def trial(self) -> bool:
         """True if the command line has replaced its camera with a recording, or its broker with another."""
         return self._trial
+
+    def reported_site(self, folder: Path) -> ReportedSite:
+        """Describe the device for a report. `folder` holds its state."""
+        cameras = {
+            name: ReportedCamera(gates=list(camera.gates), looks_lame=camera.flags.lameness.looks_lame)
+            for name, camera in self.cameras.items()
+            if isinstance(camera, BarnConfig)
+        }
+        return ReportedSite(
+            device=self.device, history_file=folder.absolute() / HISTORY_FILE, cameras=cameras
+        )
 
 
 def read_config(path: Path) -> Config:

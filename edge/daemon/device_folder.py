@@ -61,7 +61,7 @@ def take_device_folder(config: Config) -> Path:
 
 
 def addressed_folder(config: Config) -> Path:
-    """Return the folder that `reload` or `reset` is meant for. With no file, that is the only device's."""
+    """Return the folder that a command is meant for. With no file, that is the only device's."""
     if config.path:
         return device_folder(config)
     root = state_folder()
@@ -70,6 +70,12 @@ def addressed_folder(config: Config) -> Path:
         names = ", ".join(owner.device for owner in owners.values())
         raise UserError(f"{root}: holds the totals of {names}; give the configuration of the one you mean")
     return next(iter(owners), root)
+
+
+def device_of(folder: Path) -> str | None:
+    """Return the name of the device whose state the folder holds."""
+    owner = _read_owner(folder)
+    return owner.device if owner else None
 
 
 def _folders(root: Path) -> list[Path]:

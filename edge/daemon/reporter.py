@@ -1,6 +1,7 @@
 """The one way out: a thread that has each camera update stored, and hands its messages to the outputs."""
 
 import logging
+import os
 import queue
 import threading
 import time
@@ -15,11 +16,14 @@ from edge.device.clock import Clock
 from edge.page.display import Display
 from edge.report.camera import CameraReport, CameraUpdate
 from edge.report.console import Console
+from edge.report.history.chronicle import Chronicle
 from edge.report.messages import CameraInfo, System, TopicMessage, topic
 from edge.report.mqtt.broker import MqttSettings
 from edge.report.mqtt.home_assistant import Discovery
 from edge.report.mqtt.link import Link
 from edge.report.recorder import Recorder
+from edge.store.history.settings import HistorySettings
+from edge.store.history.writer import HistoryWriter
 from edge.store.store import Store
 from edge.store.totals import reset_request, reset_requested
 
@@ -40,6 +44,7 @@ class Reporter:
         dry_run: bool = False,
         trial: bool = False,
         on_home_assistant_start: Callable[[], None] = lambda: None,
+        history: HistorySettings | None = None,
     ):
         """With no `folder`, or in a dry run, nothing is stored. A `trial` avoids the device's real broker."""
         self._device, self._mqtt, self._trial = device, mqtt, trial
@@ -47,6 +52,8 @@ class Reporter:
         self.display, self._console = Display(device), Console(device)
         self.link: Link | None = None
         self._on_home_assistant_start = on_home_assistant_start
+        self._history_settings = history or HistorySettings()
+        self._history: HistoryWriter | None = None
         self._system: dict[str, Any] = {}
         self._jobs: queue.Queue[CameraUpdate | Callable[[], None] | None] = queue.Queue(JOBS_WAITING)
         self._failure: Exception | None = None
@@ -59,6 +66,8 @@ class Reporter:
             self._clock = Clock(self._store.recall("clock").get("latest", 0))
             self._recorder = Recorder(self._store, self._clock, self._sends)
             self._discovery = Discovery(self._device, self._store)
+            self._keep_history(self._history_settings)  # before the link empties the outbox
+            on_failure.callback(self._close_history)
             if not (self._mqtt and self._sends):
                 self._console.retain(topic(self._device, "availability"), '"online"')
             elif (link := self._connect(self._mqtt)).refusal:
@@ -71,6 +80,7 @@ class Reporter:
     def __exit__(self, failed: object, *_: object) -> None:
         self._jobs.put(None)
         self._thread.join()
+        self._close_history()
         with closing(self._store):
             if self.link:
                 self._publish_system()  # the outbox is emptier by now
@@ -103,6 +113,10 @@ class Reporter:
         if self.link:
             self._call(self._connect, mqtt)
             self.announce(self._recorder.cameras, self._recorder.reset_hour)  # discovery may have changed
+
+    def keep_history(self, settings: HistorySettings) -> None:
+        """Start, stop or resize history. What it holds stays when it is stopped."""
+        self._call(self._keep_history, settings)
 
     def settle(self) -> None:
         """Wait until all that was reported so far is stored."""
@@ -159,10 +173,28 @@ class Reporter:
                     job()
         self._ticked = time.monotonic()
         self._store.try_lock_again()
+        self.display.history_problem = self._history.problem if self._history else None
         if self.link and self.link.online != self.display.broker_online:
             self._publish_system()
         if self.link and self.link.online:
             self._discovery.store_announcement()
+
+    def _keep_history(self, settings: HistorySettings) -> None:
+        if not (self._folder and settings.enabled):
+            self._close_history()
+        elif self._history:
+            self._history.settings = settings
+        else:
+            self._history = HistoryWriter(self._folder, self._store, settings)
+            self._recorder.chronicle = Chronicle(self._history, self._clock)
+            if not os.access(self._history.path, os.F_OK):
+                self._recorder.chronicle.note_outbox(self._store)
+            self._history.start()
+
+    def _close_history(self) -> None:
+        if self._history:
+            self._history.close()
+        self._history = self._recorder.chronicle = None
 
     def _publish(self, *messages: TopicMessage) -> None:
         for message in messages:

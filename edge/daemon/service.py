@@ -9,6 +9,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import dataclass
 from functools import partial
+from pathlib import Path
 
 from edge.capture.frame import Source
 from edge.core.disk.state import state_folder
@@ -55,13 +56,16 @@ def run_daemon(
         republish = partial(commands.submit, Command("republish"))
         with (
             commands.on_signals("stop", signal.SIGINT, signal.SIGTERM),
-            Reporter(config.device, config.mqtt, folder, dry_run, config.trial, republish) as reporter,
+            Reporter(
+                config.device, config.mqtt, folder, dry_run, config.trial, republish, config.history
+            ) as reporter,
             commands.listening(folder),
             closing(Board(folder)) as board,
             closing(Page(reporter.display)) as page,
         ):
-            page.serve(config.page)
-            service = _Service(config, reload, Fleet(reporter, folder), reporter, board, page, keeps_state)
+            fleet = Fleet(reporter, folder)
+            service = _Service(config, reload, fleet, reporter, board, page, keeps_state, folder)
+            service.serve_page(config)
             try:
                 service.switch_to(setups, config.reset_hour)
                 sd_notify("READY=1")
@@ -89,6 +93,7 @@ class _Service:
     _board: Board
     _page: Page
     _keeps_state: bool
+    _folder: Path | None
 
     def __post_init__(self) -> None:
         self._reload: Future[tuple[Config, dict[str, CameraSetup]]] | None = None
@@ -118,6 +123,11 @@ class _Service:
                 continue
             command.answer(refusal)
         return self._told_to_stop
+
+    def serve_page(self, config: Config) -> None:
+        folder = self._folder if config.history.enabled else None
+        self._reporter.display.site = config.reported_site(folder) if folder else None
+        self._page.serve(config.page)
 
     def switch_to(self, setups: Mapping[str, CameraSetup], reset_hour: int | None) -> None:
         new = self._fleet.change_to(setups, reset_hour)
@@ -174,7 +184,8 @@ class _Service:
             self.switch_to(setups, config.reset_hour)
             if config.mqtt and config.mqtt != self._config.mqtt:
                 self._reporter.reconnect(config.mqtt)
-            self._page.serve(config.page)
+            self._reporter.keep_history(config.history)
+            self.serve_page(config)
         except Exception as error:  # whatever is wrong with the new, the old still works
             self._reload_error = masked(str(error) or repr(error))
             expected = isinstance(error, UserError | OSError)

@@ -11,7 +11,10 @@ from urllib.parse import urlsplit
 
 from bottle import Bottle, HTTPError, request, response
 
+from edge.core.errors import UserError
 from edge.page.display import Display
+from edge.page.past import HistoryRenderer
+from edge.report import history
 from edge.report.messages import as_json
 
 WRONG_PASSWORD_WAIT_S = 0.5
@@ -22,10 +25,12 @@ _HEADERS = {
     "Cross-Origin-Resource-Policy": "same-origin",
     "X-Content-Type-Options": "nosniff",
 }
+# The report holds its own styles and pictures, so that it can be saved as one file. It has no script.
+_REPORT_POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'; frame-ancestors 'none'"
 
 
 def page_app(display: Display, password: str | None, host_name: str) -> Bottle:
-    app, guesses = Bottle(), threading.Lock()
+    app, guesses, renderer = Bottle(), threading.Lock(), HistoryRenderer()
     app.config["catchall"] = False  # the server then logs a fault, with passwords masked
     names = {"localhost", host_name, f"{host_name}.local"} if password else {"localhost"}
 
@@ -43,7 +48,17 @@ def page_app(display: Display, password: str | None, host_name: str) -> Bottle:
             raise HTTPError(401, "Give the page's password, with any user name.", headers=challenge)
 
     def file(name: str = "index", suffix: str = "html") -> bytes:
-        return _typed(Path(__file__).with_name(f"{name}.{suffix}").read_bytes(), _TYPES[suffix])
+        beside = Path(history.__file__ if name == "charts" and suffix == "css" else __file__)
+        return _typed(beside.with_name(f"{name}.{suffix}").read_bytes(), _TYPES[suffix])
+
+    def past(form: str) -> bytes:
+        try:
+            html = renderer.render(display.site, form, request.query.since or "7d")
+        except UserError as error:
+            raise HTTPError(503, str(error)) from None
+        _typed(html, "text/html; charset=utf-8")
+        response.set_header("Content-Security-Policy", _REPORT_POLICY)
+        return html
 
     def or_404(route: Callable[..., object]) -> Callable[..., object]:
         def guarded(**parts: str) -> object:
@@ -55,6 +70,7 @@ def page_app(display: Display, password: str | None, host_name: str) -> Bottle:
 
     app.install(or_404)
     app.get(["/", "/<name:re:[a-z]{1,20}>.<suffix:re:css|js>"])(file)
+    app.get("/<form:re:report|charts>")(past)
     app.get("/status")(lambda: _typed(as_json(display.status()).encode()))
     app.get("/camera")(lambda: _typed(as_json(display.camera(request.query.name)).encode()))
     app.get("/snapshot")(lambda: _typed(display.snapshot(request.query.id), "image/jpeg"))

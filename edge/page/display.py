@@ -12,6 +12,7 @@ from typing import Any
 from edge.core.detections import Detections
 from edge.core.pictures import Picture, shrunk
 from edge.herd.watch import Size
+from edge.report.history.site import ReportedSite
 from edge.report.messages import CameraInfo, FlagEvent, State, System, TopicMessage
 from edge.report.snapshot import as_jpeg
 
@@ -62,6 +63,8 @@ class Display:
         self._cameras: dict[str, _Panel] = {}
         self._system: dict[str, Any] = {}
         self.broker_online: bool | None = None
+        self.site: ReportedSite | None = None  # None where no history is kept
+        self.history_problem: str | None = None
 
     def announce(self, cameras: Mapping[str, CameraInfo]) -> None:
         with self._lock:
@@ -87,8 +90,8 @@ class Display:
     def status(self) -> dict[str, Any]:
         with self._lock:
             cameras = [{"name": name} | camera.status() for name, camera in self._cameras.items()]
-        system = self._system | {"broker": self.broker_online}
-        return {"device": self._device, "system": system, "cameras": cameras}
+        system = self._system | {"broker": self.broker_online, "history_problem": self.history_problem}
+        return {"device": self._device, "system": system, "cameras": cameras, "history": bool(self.site)}
 
     def camera(self, name: str) -> dict[str, Any]:
         """Return a camera's history, and its newest picture with the boxes. Raise KeyError if unknown."""

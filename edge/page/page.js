@@ -1,5 +1,6 @@
 import { CameraPanel } from "./camera.js";
 import { list } from "./elements.js";
+import { showPast } from "./past.js";
 
 const EVERY_MS = 500, PATIENCE_MS = 5000;
 const cameras = new Map();
@@ -30,6 +31,7 @@ function showHealth(system) {
     ["Power", inUnit(system.power_w, "W")],
     ["Free disk", inUnit(system.disk_free_mb, "MB"), system.disk_free_mb < 500],
     ["Storage", system.store === "memory" && "the disk cannot be written", true],
+    ["History", system.history_problem, true],
   ]);
 }
 
@@ -44,6 +46,7 @@ async function refresh() {
     if (!cameras.has(each.name)) cameras.set(each.name, new CameraPanel(each.name, document.getElementById("cameras")));
     cameras.get(each.name).showStatus(each);
   }
+  showPast(status.history);
   for (const [name, camera] of cameras) {
     if (camera.onScreen()) await camera.showLatest(await ask(`/camera?name=${encodeURIComponent(name)}`));
   }

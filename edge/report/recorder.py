@@ -9,6 +9,7 @@ from time import monotonic
 
 from edge.device.clock import Clock, Stamp, date
 from edge.report.camera import CameraUpdate
+from edge.report.history.chronicle import Chronicle
 from edge.report.messages import EVENT_TYPES, CameraInfo, CrossingEvent, State, TopicMessage
 from edge.store.store import OutboxMessage, Priority, Store
 from edge.store.totals import Totals
@@ -21,6 +22,7 @@ class Recorder:
         self._store, self._clock, self._fills_outbox = store, clock, fills_outbox
         self.cameras: Mapping[str, CameraInfo] = {}
         self.reset_hour: int | None = None
+        self.chronicle: Chronicle | None = None
         stored = {name: Totals(each) for name, each in store.recall_under("totals/").items()}
         self._totals = defaultdict(lambda: Totals({}), stored)
         self._latest: dict[str, CameraUpdate] = {}
@@ -40,13 +42,19 @@ class Recorder:
                 with_gates.add(name)
                 self._track_gaps_and_daily_reset(update, stamp)
             messages += [*self._events(update, outbox), self._state(update, stamp)]
+            if self.chronicle:
+                self.chronicle.note_state(update, self.cameras[name])
             if update.memory is not None:
                 values[f"memory/{name}"] = json.dumps(list(update.memory))
                 values |= {f"memory/{name}/{key}": part for key, part in update.memory.items()}
             self._latest[name] = update
         if outbox:
             values["clock"] = json.dumps({"latest": self._clock.latest})
+        if self.chronicle:
+            values |= self.chronicle.journal(store_is_written=bool(outbox))
         self._store.commit(values | self._stored_totals(with_gates), outbox)
+        if self.chronicle:
+            self.chronicle.hand_over()
         return messages
 
     def reset(self, camera: str | None) -> list[TopicMessage]:
@@ -76,7 +84,7 @@ class Recorder:
             totals.checkpoint(stamp.utc if stamp.trusted and update.live_since is not None else None)
 
     def _events(self, update: CameraUpdate, outbox: list[OutboxMessage]) -> Iterator[TopicMessage]:
-        """Yield a message for each event. Also add it to `outbox`, and a crossing to the totals."""
+        """Yield a message for each event. Also add it to `outbox` and history, and a crossing to the totals."""
         for event, jpeg in update.events:
             stamp = self._clock.stamp(seen := update.origin + event.time)
             fields = {"id": uuid.uuid4().hex, "type": event.type} | event.fields
@@ -84,8 +92,10 @@ class Recorder:
             if isinstance(payload, CrossingEvent):
                 self._totals[update.camera].add(payload.gate, payload.class_, payload.direction)
             yield (message := TopicMessage(f"{update.camera}/event", payload, stamp, update.camera, jpeg))
+            if self.chronicle:
+                self.chronicle.note_event(update.camera, json.loads(message.text), seen, jpeg)
             if self._fills_outbox:
-                if jpeg:
+                if jpeg and event.type != "walk":  # a walk's picture is only for history
                     outbox.append(OutboxMessage(Priority.SNAPSHOTS, f"{update.camera}/snapshot", jpeg))
                 interim = fields.get("final") is False
                 priority = _PRIORITIES.get("count" if interim else event.type, Priority.ALERTS)

@@ -1,1 +1,1 @@
-"""What must outlast a restart: totals, what the flags have learnt, and the outbox."""
+"""What must outlast a restart: totals, what the flags have learnt, the outbox, and a year of history."""

@@ -1,10 +1,10 @@
-"""Counts as CSV."""
+"""Counts and other tables as CSV."""
 
 import csv
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TextIO
+from typing import Any, TextIO
 
 from edge.capture.frame import Frame
 from edge.core.disk.files import staged_file
@@ -36,6 +36,12 @@ def open_count_sheet(
     check_replaceable(path, _unless_count_sheet, force, inputs)
     with staged_file(path) as new, new.open("w", encoding="utf-8", errors="replace", newline="") as file:
         yield CountSheet(file, classes)
+
+
+def write_table(path: Path, columns: Sequence[str], rows: Iterable[Iterable[Any]]) -> None:
+    with path.open("w", encoding="utf-8", errors="replace", newline="") as file:
+        (writer := csv.writer(file)).writerow(columns)
+        writer.writerows([as_text(cell) if type(cell) is str else cell for cell in row] for row in rows)
 
 
 def header_of(path: Path) -> list[str]:

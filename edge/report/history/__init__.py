@@ -1,0 +1,1 @@
+"""What goes into history, and the report that is made from it."""

@@ -1,0 +1,87 @@
+"""The report's CSV files. An unknown value is an empty cell."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any
+
+from edge.report.history.cows import printed_tag
+from edge.report.history.summary import PeriodReader
+
+_CROSSING = ("gate", "direction", "class", "tag", "in_doubt")
+_WALK = (
+    "tag",
+    "lameness",
+    "animal_lameness",
+    "reason",
+    "direction",
+    "speed",
+    "stride",
+    "head_drop",
+    "head_bob",
+)
+COLUMNS = {
+    "counts.csv": ("date", "camera", "class", "mean", "low", "high", "watched_percent"),
+    "gates.csv": ("date", "camera", "gate", "in", "out", "in_doubt", "watched_percent"),
+    "behaviour.csv": ("date", "camera", "kind", "zone", "unit", "mean", "usual", "watched_percent"),
+    "cows.csv": (
+        "ear_tag", "tag", "camera", "score", "scored_walks", "change", "earlier_score", "earlier_walk",
+        "last_walk", "walks", "looks_lame", "getting_worse",
+    ),
+    "alerts.csv": ("time", "camera", "flag", "tag", "animals", "value", "threshold", "unit", "message", "id"),
+    "outages.csv": ("time", "camera", "status", "duration_s"),
+    "flights.csv": ("time", "camera", "status", "total", "low", "high", "area_ha", "id"),
+    "crossings.csv": ("time", "camera", *_CROSSING, "id"),
+    "walks.csv": ("time", "camera", *_WALK, "id"),
+}  # fmt: skip
+_TIMES = ("time", "last_walk", "earlier_walk")
+Record = Mapping[str, Any]
+
+
+def table_rows(summary: Record, reader: PeriodReader) -> dict[str, Iterable[Iterable[Any]]]:
+    """Return the rows of each file of `COLUMNS`."""
+    cameras = summary["cameras"].items()
+    records: dict[str, Iterable[Record]] = {
+        "counts.csv": (row for name, camera in cameras for row in _count_rows(name, camera)),
+        "gates.csv": (
+            day | {"camera": name, "gate": gate}
+            for name, camera in cameras
+            for gate, totals in camera["gates"].items()
+            for day in totals["days"]
+        ),
+        "behaviour.csv": (row for name, camera in cameras for row in _behaviour_rows(name, camera)),
+        "cows.csv": (cow | {"ear_tag": printed_tag(cow["tag"])} for cow in summary["cows"]),
+        "alerts.csv": reversed(summary["alerts"]),
+        "outages.csv": reversed(summary["outages"]),
+        "flights.csv": (
+            flight | dict(zip(("low", "high"), flight["interval"] or (), strict=False))
+            for flight in reversed(summary["flights"])
+        ),
+    }
+    return {name: _cells(rows, COLUMNS[name]) for name, rows in records.items()} | {
+        "crossings.csv": reader.event_rows("crossing", _CROSSING),
+        "walks.csv": reader.event_rows("walk", _WALK),
+    }
+
+
+def _count_rows(name: str, camera: Record) -> Iterator[Record]:
+    for day in camera["count"]["days"]:
+        yield day | {"camera": name, "class": "all"}
+        if len(day["classes"]) > 1:
+            for kind, mean in day["classes"].items():
+                yield day | {"camera": name, "class": kind, "mean": mean, "low": None, "high": None}
+
+
+def _behaviour_rows(name: str, camera: Record) -> Iterator[Record]:
+    for measure in camera["measures"]:
+        yield from (measure | day | {"camera": name} for day in measure["days"])
+    for day in camera["walks"]["days"] if camera["walks"] else ():
+        yield day | {"camera": name, "kind": "walks", "unit": "walks", "mean": day["walks"]}
+
+
+def _cells(records: Iterable[Record], columns: tuple[str, ...]) -> Iterator[list[Any]]:
+    """Yield each record's cells. Times lose their offset, with which a spreadsheet takes them for text."""
+    times = [index for index, column in enumerate(columns) if column in _TIMES]
+    for record in records:
+        cells: list[Any] = list(map(record.get, columns))
+        for index in times:
+            cells[index] = cells[index] and cells[index][:19].replace("T", " ")
+        yield cells
