@@ -84,7 +84,7 @@ class Recorder:
             totals.checkpoint(stamp.utc if stamp.trusted and update.live_since is not None else None)
 
     def _events(self, update: CameraUpdate, outbox: list[OutboxMessage]) -> Iterator[TopicMessage]:
-        """Yield a message for each event. Also add it to `outbox` and history, and a crossing to the totals."""
+        """Yield a message for each event. Add it to `outbox` and history, and a crossing to the totals."""
         for event, jpeg in update.events:
             stamp = self._clock.stamp(seen := update.origin + event.time)
             fields = {"id": uuid.uuid4().hex, "type": event.type} | event.fields

@@ -1,10 +1,11 @@
 """Counts and other tables as CSV."""
 
 import csv
+import io
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, TextIO
+from typing import TextIO
 
 from edge.capture.frame import Frame
 from edge.core.disk.files import staged_file
@@ -38,10 +39,11 @@ def open_count_sheet(
         yield CountSheet(file, classes)
 
 
-def write_table(path: Path, columns: Sequence[str], rows: Iterable[Iterable[Any]]) -> None:
-    with path.open("w", encoding="utf-8", errors="replace", newline="") as file:
-        (writer := csv.writer(file)).writerow(columns)
-        writer.writerows([as_text(cell) if type(cell) is str else cell for cell in row] for row in rows)
+def csv_lines(rows: Iterable[Iterable[object]]) -> str:
+    """Return rows as CSV, in which text stays text."""
+    writer = csv.writer(text := io.StringIO())
+    writer.writerows([as_text(cell) if isinstance(cell, str) else cell for cell in row] for row in rows)
+    return text.getvalue()
 
 
 def header_of(path: Path) -> list[str]:

@@ -7,6 +7,7 @@ from datetime import date
 from typing import Any
 
 LABELLED_DAYS = 8  # a phone has room for the figures of this many
+WELL_WATCHED_PERCENT = 95
 Values = Sequence[float | None]
 Days = Sequence[Mapping[str, Any]]
 
@@ -31,14 +32,32 @@ class DayChart:
     key: dict[str, str]  # what a CSS class stands for
     rows: dict[str, Values] = field(default_factory=dict)  # the figures under a short chart
     is_bad: bool = False
+    adds_up: bool = False  # its figures are sums, which a gap makes too low
 
     @property
     def gaps(self) -> str:
-        return _bars([100 if value is None else 0 for value in self.shown], 100)
+        """A grey column for each day, as wide as the share of it that was not watched."""
+        watched = zip(self.shown, _column(self.days, "watched_percent"), strict=True)
+        widths = [1 if value is None else 1 - (percent or 0) / 100 for value, percent in watched]
+        return "".join(
+            f"M{day + (1 - width) / 2:.2f} 0h{width:.2f}V100h-{width:.2f}z"
+            for day, width in enumerate(widths)
+            if width >= 0.01
+        )
 
     @property
-    def watched(self) -> str:
-        return _bars(_column(self.days, "watched_percent"), 100)
+    def figures(self) -> dict[str, list[str]]:
+        """The rows of text under a short chart."""
+        watched = [day["watched_percent"] for day in self.days]
+        partly = [percent < WELL_WATCHED_PERCENT for percent in watched]
+        figures = {
+            label: [
+                figure_text(value) + "+" * (self.adds_up and is_partial and value is not None)
+                for value, is_partial in zip(values, partly, strict=True)
+            ]
+            for label, values in self.rows.items()
+        }
+        return figures | ({"watched": [f"{percent:.0f}%" for percent in watched]} if any(partly) else {})
 
     @property
     def dates(self) -> list[date]:
@@ -105,13 +124,25 @@ def _gate_chart(name: str, gate: Mapping[str, Any]) -> DayChart:
         headline += f", of which {gate['in_doubt']:,} in doubt" * bool(gate["in_doubt"])
     paths = {"in": _bars(inward, 2 * top, 50, True), "out": _bars(outward, -2 * top, 50, True)}
     axis, rows = (f"{top:g} in", f"{top:g} out"), {"in": inward, "out": outward}
-    return DayChart(f"Gate {name}", headline, days, inward, axis, paths, {"in": "in", "out": "out"}, rows)
+    return DayChart(
+        f"Gate {name}", headline, days, inward, axis, paths, {"in": "in", "out": "out"}, rows, adds_up=True
+    )
 
 
 def _walk_chart(walks: Mapping[str, Any]) -> DayChart:
     top = _round_top(counts := _column(walks["days"], "walks"))
     paths, headline = {"in": _bars(counts, top, spaced=True)}, f"{walks['total']:,} in all"
-    return DayChart("Walks", headline, walks["days"], counts, (f"{top:g}", "0"), paths, {}, {"walks": counts})
+    return DayChart(
+        "Walks",
+        headline,
+        walks["days"],
+        counts,
+        (f"{top:g}", "0"),
+        paths,
+        {},
+        {"walks": counts},
+        adds_up=True,
+    )
 
 
 def _measure_chart(measure: Mapping[str, Any]) -> DayChart:
@@ -137,7 +168,7 @@ def _round_top(values: Values) -> float:
     """Return a round number that is at least the highest value."""
     highest = max(filter(None, values), default=1)
     power = 10 ** math.floor(math.log10(highest))
-    return next(top for step in (1, 2, 3, 4, 5, 6, 8, 10) if (top := step * power) >= highest)
+    return next(top for step in (1, 1.5, 2, 3, 4, 5, 6, 8, 10) if (top := step * power) >= highest)
 
 
 def _steps(values: Values, top: float) -> str:

@@ -10,24 +10,24 @@ from edge.report.history.period import Period, local_time
 from edge.report.history.site import ReportedSite
 from edge.store.history.records import DAY_S
 
+GONE_DAYS = 35  # a cow that has not been scored for so long is taken to be dry or sold
 CHANGE_DAYS, LONGEST_CHANGE_DAYS = 7, 35
 LEAST_WALKS = 3  # a score that rests on fewer is too rough to send anyone out for
 WORSE_BY, HERD_MIDDLE = 0.2, 0.5
 
 
 def read_cows(database: sqlite3.Connection, period: Period, site: ReportedSite) -> list[dict[str, Any]]:
-    """Return the cows that were scored in the period, lamest first. Each camera has its own scores."""
-    first, last = (int(local(time) // DAY_S) for time in (period.start, period.end - 1))
+    """Return the cows that were scored in the period's last weeks, lamest first, for each camera apart."""
+    since = max(period.start, period.end - GONE_DAYS * DAY_S)
+    first, last = (int(local(time) // DAY_S) for time in (since, period.end - 1))
+    query = "SELECT * FROM cow_days WHERE day BETWEEN ? AND ? ORDER BY day"
     days = defaultdict(list)
-    query = (
-        "SELECT camera, tag, day, time, score, scored_walks, walks FROM cow_days WHERE day BETWEEN ? AND ?"
-    )
-    for row in database.execute(f"{query} ORDER BY day", (first - LONGEST_CHANGE_DAYS, last)):
-        days[row[:2]].append(row[2:])
+    for day, camera, tag, *scored in database.execute(query, (first - LONGEST_CHANGE_DAYS, last)):
+        days[camera, tag].append((day, *scored))
     cows = []
     for (camera, tag), scores in days.items():
-        _, time, score, scored_walks, _ = scores[-1]
-        if time < period.start:
+        _, time, score, scored_walks = scores[-1]
+        if time < since:
             continue
         settings = site.cameras.get(camera) or LamenessSettings()
         earlier_time, earlier = _earlier_score(scores)
@@ -40,7 +40,6 @@ def read_cows(database: sqlite3.Connection, period: Period, site: ReportedSite) 
                 "score": score,
                 "scored_walks": scored_walks,
                 "last_walk": local_time(time),
-                "walks": sum(walks for day, *_, walks in scores if day >= first),
                 "earlier_score": earlier,
                 "earlier_walk": earlier_time and local_time(earlier_time),
                 "change": change,
@@ -61,7 +60,7 @@ def _earlier_score(scores: list[tuple[Any, ...]]) -> tuple[int | None, float | N
     newest = scores[-1][0]
     usable = [
         (day, time, score)
-        for day, time, score, scored_walks, _ in scores[-LONGEST_CHANGE_DAYS - 1 : -1]
+        for day, time, score, scored_walks in scores[:-1]
         if newest - day <= LONGEST_CHANGE_DAYS and (scored_walks or LEAST_WALKS) >= LEAST_WALKS
     ]
     old_enough = [each for each in usable if newest - each[0] >= CHANGE_DAYS] or usable[:1]

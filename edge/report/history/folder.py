@@ -9,10 +9,10 @@ from edge.core.disk.files import staged_file
 from edge.core.disk.origins import digest_of, origin_of, stamp
 from edge.core.disk.outputs import check_replaceable
 from edge.core.errors import UserError
-from edge.report.files.spreadsheet import header_of, write_table
+from edge.report.files.spreadsheet import header_of
 from edge.report.history.page import report_page
 from edge.report.history.summary import PeriodReader
-from edge.report.history.tables import COLUMNS, table_rows
+from edge.report.history.tables import COLUMNS, table_texts
 
 PAGE_FILE = "report.html"
 
@@ -33,6 +33,7 @@ def write_report(folder: Path, summary: Mapping[str, Any], reader: PeriodReader,
         check_replaceable(folder / name, objection, force)
     page = f"{report_page(summary, reader)}\n<!-- {stamp(origin)} -->\n"
     with ExitStack() as stack:  # so that a full disk leaves all the files as they were
-        stack.enter_context(staged_file(folder / PAGE_FILE)).write_bytes(page.encode(errors="replace"))
-        for name, rows in table_rows(summary, reader).items():
-            write_table(stack.enter_context(staged_file(folder / name)), COLUMNS[name], rows)
+        for name, pieces in ((PAGE_FILE, [page]), *table_texts(summary, reader)):
+            new = stack.enter_context(staged_file(folder / name))
+            with new.open("w", encoding="utf-8", errors="replace", newline="") as file:
+                file.writelines(pieces)

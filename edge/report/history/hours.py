@@ -8,6 +8,7 @@ import numpy as np
 
 from edge.device.clock import local
 from edge.report.history.period import Period, midnight
+from edge.store.history.history_file import HOUR_SUMS
 from edge.store.history.records import DAY_S, HOUR_S, Series
 
 # A day is compared with the four weeks that ended a week before it, so that a slow decline shows.
@@ -15,9 +16,6 @@ USUAL_DAYS, USUAL_LAG_DAYS = 28, 7
 EARLIER_DAYS = USUAL_DAYS + USUAL_LAG_DAYS - 1
 LEAST_USUAL_S = 2 * HOUR_S  # for which an hour of the day must have been seen in those weeks
 LEAST_COMPARED = 0.8  # of a day's watched time
-_ROW = np.dtype(
-    [("time", "i8"), ("series", "i8"), *((name, "f8") for name in ("amount", "seconds", "low", "high"))]
-)
 
 
 @dataclass
@@ -43,27 +41,29 @@ def read_daily_sums(database: sqlite3.Connection, period: Period) -> dict[Series
     days = period.days
     earliest = midnight(days[0] - timedelta(EARLIER_DAYS))
     query = "SELECT * FROM hours WHERE time >= ? AND time < ?"
-    rows = np.fromiter(database.execute(query, (earliest, period.end)), _ROW)
-    hours, hour_of_row = np.unique(rows["time"], return_inverse=True)
-    on_farm_clock = np.array([local(hour) for hour in hours.tolist()], int)
-    cells = ((on_farm_clock - int(local(earliest)) // DAY_S * DAY_S) // HOUR_S)[hour_of_row]
-    order = np.argsort(rows["series"], kind="stable")
-    numbers = rows["series"][order]
-    found = {}
-    for number, *series in database.execute("SELECT * FROM series ORDER BY id"):
-        own = order[slice(*np.searchsorted(numbers, (number, number + 1)))]
-        if (in_period := rows["time"][own] >= period.start).any():
-            found[Series(*series)] = _daily_sums(rows[own], cells[own], in_period, len(days))
+    hours = database.execute(query, (earliest, period.end)).fetchall()
+    rows = np.frombuffer(b"".join(sums for _, sums in hours), HOUR_SUMS)
+    sizes = [len(sums) // HOUR_SUMS.itemsize for _, sums in hours]
+    first_midnight = int(local(earliest)) // DAY_S * DAY_S
+    cells = np.array([(local(time) - first_midnight) // HOUR_S for time, _ in hours], int).repeat(sizes)
+    in_period = np.array([time >= period.start for time, _ in hours], bool).repeat(sizes)
+    order = np.argsort(rows["series"])
+    keys, found = rows["series"][order], {}
+    for key, *series in database.execute("SELECT * FROM series ORDER BY camera, name"):
+        own = order[slice(*np.searchsorted(keys, (key, key + 1)))]
+        if in_period[own].any():
+            found[Series(*series)] = _daily_sums(rows[own], cells[own], in_period[own], len(days))
     return found
 
 
 def recorded_until(database: sqlite3.Connection, now: float) -> float:
     """Return where history ends. A recording that is read faster than it plays runs ahead of the clock."""
     end = now
-    query = "SELECT time, max(seconds) FROM hours WHERE time > ? AND time < ? GROUP BY time ORDER BY time"
-    for hour, seconds in database.execute(query, (now - HOUR_S, now + 366 * DAY_S)):
+    query = "SELECT * FROM hours WHERE time > ? AND time < ? ORDER BY time"
+    for hour, sums in database.execute(query, (now - HOUR_S, now + 366 * DAY_S)):
         if hour > end + 2 * DAY_S:  # from a clock that was wrong
             break
+        seconds = float(np.frombuffer(sums, HOUR_SUMS)["seconds"].max())
         end = max(end, hour + max(min(seconds, HOUR_S), 1))
     for kind in ("crossing", "walk", "flag", "survey"):
         query = "SELECT max(time) FROM events WHERE type = ? AND time < ?"
@@ -84,8 +84,8 @@ def _daily_sums(rows: np.ndarray, cells: np.ndarray, in_period: np.ndarray, days
     amount = by_hour(rows["amount"] * in_period)[EARLIER_DAYS:]
     seconds = by_hour(rows["seconds"] * in_period)[EARLIER_DAYS:]
     low, high, day = np.full(days, np.inf), np.full(days, -np.inf), cells[in_period] // 24 - EARLIER_DAYS
-    np.minimum.at(low, day, rows["low"][in_period])
-    np.maximum.at(high, day, rows["high"][in_period])
+    np.minimum.at(low, day, rows["low"][in_period].astype(float))
+    np.maximum.at(high, day, rows["high"][in_period].astype(float))
 
     usual_seconds = in_usual_weeks(rows["seconds"])
     usual = in_usual_weeks(rows["amount"]) / usual_seconds.clip(1)

@@ -18,7 +18,7 @@ from edge.store.history.records import DAY_S, cow_picture_key
 
 MOST_ALERTS, MOST_COWS, MOST_RANKED, MOST_OUTAGES, MOST_FLIGHTS = 24, 18, 15, 3, 24  # the tables have all
 _CAUSES = {
-    "not_recorded": "not running",
+    "not_recorded": "not recorded",
     "checking": "waiting for a check",
     "unsure": "unsure of its count",
     "saturated": "too many to count",

@@ -74,18 +74,14 @@ class PeriodReader:
         """Return a picture's time and its JPEG, if it is still kept."""
         return self._database.execute("SELECT time, jpeg FROM pictures WHERE key = ?", (key,)).fetchone()
 
-    def event_rows(self, kind: str, fields: tuple[str, ...]) -> Iterator[tuple[Any, ...]]:
-        """Yield the local time, camera, fields and id of each single event that is still kept."""
-        when = "CASE WHEN dated THEN datetime(time, 'unixepoch', 'localtime') END"
-        values = ", ".join(f"json_extract(fields, '$.{field}')" for field in fields)
-        query = f"SELECT {when}, camera, {values}, id FROM events WHERE type = ? AND time >= ? AND time < ?"
+    def event_rows(self, kind: str) -> Iterator[tuple[int, bool, str, str, str]]:
+        """Yield each kept event's time, whether that is known, its camera, its id and its fields as JSON."""
+        query = "SELECT time, dated, camera, id, fields FROM events WHERE type = ? AND time >= ? AND time < ?"
         return self._database.execute(f"{query} ORDER BY time", (kind, *self._span))
 
     def _events(self, kind: str, keys: tuple[str, ...]) -> Iterator[dict[str, Any]]:
         """Yield the period's events, newest first. One whose time is not known has None."""
-        query = "SELECT time, dated, camera, id, fields FROM events WHERE type = ? AND time >= ? AND time < ?"
-        rows = self._database.execute(f"{query} ORDER BY time DESC", (kind, *self._span))
-        for utc, dated, camera, event_id, text in rows:
+        for utc, dated, camera, event_id, text in reversed(list(self.event_rows(kind))):
             fields, when = json.loads(text), local_time(utc) if dated else None
             yield {"time": when, "camera": camera, **{key: fields.get(key) for key in keys}, "id": event_id}
 

@@ -1,9 +1,13 @@
 """The report's CSV files. An unknown value is an empty cell."""
 
+import json
 from collections.abc import Iterable, Iterator, Mapping
+from functools import cache, lru_cache
 from typing import Any
 
+from edge.report.files.spreadsheet import csv_lines
 from edge.report.history.cows import printed_tag
+from edge.report.history.period import local_time
 from edge.report.history.summary import PeriodReader
 
 _CROSSING = ("gate", "direction", "class", "tag", "in_doubt")
@@ -24,7 +28,7 @@ COLUMNS = {
     "behaviour.csv": ("date", "camera", "kind", "zone", "unit", "mean", "usual", "watched_percent"),
     "cows.csv": (
         "ear_tag", "tag", "camera", "score", "scored_walks", "change", "earlier_score", "earlier_walk",
-        "last_walk", "walks", "looks_lame", "getting_worse",
+        "last_walk", "looks_lame", "getting_worse",
     ),
     "alerts.csv": ("time", "camera", "flag", "tag", "animals", "value", "threshold", "unit", "message", "id"),
     "outages.csv": ("time", "camera", "status", "duration_s"),
@@ -36,8 +40,8 @@ _TIMES = ("time", "last_walk", "earlier_walk")
 Record = Mapping[str, Any]
 
 
-def table_rows(summary: Record, reader: PeriodReader) -> dict[str, Iterable[Iterable[Any]]]:
-    """Return the rows of each file of `COLUMNS`."""
+def table_texts(summary: Record, reader: PeriodReader) -> Iterator[tuple[str, Iterable[str]]]:
+    """Yield the name of each file of `COLUMNS`, and its text in pieces."""
     cameras = summary["cameras"].items()
     records: dict[str, Iterable[Record]] = {
         "counts.csv": (row for name, camera in cameras for row in _count_rows(name, camera)),
@@ -56,10 +60,10 @@ def table_rows(summary: Record, reader: PeriodReader) -> dict[str, Iterable[Iter
             for flight in reversed(summary["flights"])
         ),
     }
-    return {name: _cells(rows, COLUMNS[name]) for name, rows in records.items()} | {
-        "crossings.csv": reader.event_rows("crossing", _CROSSING),
-        "walks.csv": reader.event_rows("walk", _WALK),
-    }
+    for name, rows in records.items():
+        yield name, [csv_lines([COLUMNS[name], *_cells(rows, COLUMNS[name])])]
+    yield "crossings.csv", _event_lines(reader, "crossing", _CROSSING)
+    yield "walks.csv", _event_lines(reader, "walk", _WALK)
 
 
 def _count_rows(name: str, camera: Record) -> Iterator[Record]:
@@ -77,11 +81,29 @@ def _behaviour_rows(name: str, camera: Record) -> Iterator[Record]:
         yield day | {"camera": name, "kind": "walks", "unit": "walks", "mean": day["walks"]}
 
 
+def _event_lines(reader: PeriodReader, kind: str, columns: tuple[str, ...]) -> Iterator[str]:
+    """Yield a line for each single event. There are very many, so what repeats is worked out once."""
+
+    @lru_cache(10_000)
+    def middle(camera: str, fields: str) -> str:
+        return csv_lines([[camera, *map(json.loads(fields).get, columns)]]).removesuffix("\r\n")
+
+    yield csv_lines([COLUMNS[f"{kind}s.csv"]])
+    minute_text = cache(lambda minute: _without_offset(local_time(60 * minute))[:-2])
+    for time, dated, camera, event_id, fields in reader.event_rows(kind):
+        when = f"{minute_text(time // 60)}{time % 60:02}" if dated else ""
+        yield f"{when},{middle(camera, fields)},{event_id}\r\n"
+
+
 def _cells(records: Iterable[Record], columns: tuple[str, ...]) -> Iterator[list[Any]]:
-    """Yield each record's cells. Times lose their offset, with which a spreadsheet takes them for text."""
     times = [index for index, column in enumerate(columns) if column in _TIMES]
     for record in records:
         cells: list[Any] = list(map(record.get, columns))
         for index in times:
-            cells[index] = cells[index] and cells[index][:19].replace("T", " ")
+            cells[index] = cells[index] and _without_offset(cells[index])
         yield cells
+
+
+def _without_offset(time: str) -> str:
+    """Return an ISO time as a spreadsheet reads it."""
+    return time[:19].replace("T", " ")

@@ -1,16 +1,19 @@
 """History's SQLite file: its tables, and how it is opened, written and salvaged."""
 
+import hashlib
 import io
 import json
 import sqlite3
+from collections import defaultdict
 from contextlib import ExitStack, closing, suppress
 from pathlib import Path
 
+import numpy as np
 from PIL import Image
 
 from edge.core.versions import check_format
 from edge.device.clock import local
-from edge.store.history.records import DAY_S, HistoryBatch, PastEvent, Series
+from edge.store.history.records import DAY_S, HistoryBatch, HourSum, PastEvent, Series
 from edge.store.store_file import FAILURES, PAGE_BYTES, delete, number
 
 FORMAT = 1
@@ -19,29 +22,20 @@ LOCK_WAIT_S = 5
 PICTURE_SIDE, PICTURE_QUALITY = 640, 65
 JOURNAL_BYTES = 1_000_000  # stays on the disk, so that there is room to delete when the disk has filled
 
-# Every key begins with the time, or with a type and the time, so a write touches only a few pages.
+# An hour is one row, which packs these for every series. A year is then read ten times faster.
+HOUR_SUMS = np.dtype([("series", "<i8"), *((name, "<f4") for name in ("amount", "seconds", "low", "high"))])
+# Keys begin with the time, or with a type and the time, so a write touches only a few pages.
 _COLUMNS = {
-    "series": "(id INTEGER PRIMARY KEY, camera TEXT, kind TEXT, name TEXT, UNIQUE (camera, kind, name))",
-    "hours": """(time INTEGER, series INTEGER, amount NUMERIC, seconds NUMERIC, low NUMERIC, high NUMERIC,
-        PRIMARY KEY (time, series)) WITHOUT ROWID""",
+    "series": "(id INTEGER PRIMARY KEY, camera TEXT, kind TEXT, name TEXT)",
+    "hours": "(time INTEGER PRIMARY KEY, sums BLOB)",
     "events": """(type TEXT, time INTEGER, id TEXT, camera TEXT, dated INTEGER, fields TEXT,
         PRIMARY KEY (type, time, id)) WITHOUT ROWID""",
     "outages": """(time INTEGER, camera TEXT, status TEXT, until INTEGER,
         PRIMARY KEY (time, camera)) WITHOUT ROWID""",
-    "cow_days": """(day INTEGER, camera TEXT, tag TEXT, walks INTEGER, time INTEGER, score REAL,
-        scored_walks INTEGER, PRIMARY KEY (day, camera, tag)) WITHOUT ROWID""",
+    "cow_days": """(day INTEGER, camera TEXT, tag TEXT, time INTEGER, score REAL, scored_walks INTEGER,
+        PRIMARY KEY (day, camera, tag)) WITHOUT ROWID""",
     "pictures": "(number INTEGER PRIMARY KEY, key TEXT UNIQUE, time INTEGER, jpeg BLOB)",
 }
-_ADD_HOUR = """
-INSERT INTO hours VALUES (?, ?, ?, ?, ?, ?) ON CONFLICT (time, series) DO UPDATE SET
-    amount = amount + excluded.amount, seconds = seconds + excluded.seconds,
-    low = min(low, excluded.low), high = max(high, excluded.high)
-"""
-_ADD_COW_WALK = """
-INSERT INTO cow_days VALUES (?, ?, ?, 1, ?, ?, ?) ON CONFLICT (day, camera, tag) DO UPDATE SET
-    walks = walks + 1, time = max(time, excluded.time),
-    score = excluded.score, scored_walks = excluded.scored_walks
-"""
 
 
 def open_to_write(path: Path) -> sqlite3.Connection:
@@ -92,17 +86,11 @@ def write(database: sqlite3.Connection, batch: HistoryBatch) -> None:
         for event in batch.events:
             if _insert(database, event) and event.dated:
                 _count(database, event, counted)
-        hours = [*batch.hours.items(), *counted.hours.items()]
-        ids = {series: _series_id(database, series) for series in {series for (_, series), _ in hours}}
-        database.executemany(
-            _ADD_HOUR,
-            (
-                (hour, ids[series], each.amount, each.seconds, each.low, each.high)
-                if each.seconds
-                else (hour, ids[series], each.amount, 0, 0, 0)
-                for (hour, series), each in hours
-            ),
-        )
+        by_hour = defaultdict(list)
+        for (hour, series), added in (*batch.hours.items(), *counted.hours.items()):
+            by_hour[hour].append((series, added))
+        for hour, sums in by_hour.items():
+            _add_to_hour(database, hour, sums)
         database.executemany("REPLACE INTO outages VALUES (?, ?, ?, ?)", outages)
         database.executemany("REPLACE INTO pictures VALUES (NULL, ?, ?, ?)", pictures)
 
@@ -120,8 +108,6 @@ def salvage(path: Path) -> None:
                     for row in old.execute(f"SELECT * FROM {table} ORDER BY 1 {order}"):
                         new.execute(f"REPLACE INTO {table} VALUES ({', '.join('?' * len(row))})", row)
                     break
-        # Or a new series could take the number of a lost one, and its hours.
-        new.execute("DELETE FROM hours WHERE series NOT IN (SELECT id FROM series)")
     path.replace(path.with_name(DAMAGED_FILE))
     delete(path)
     partial.replace(path)
@@ -163,13 +149,21 @@ def _count(database: sqlite3.Connection, event: PastEvent, counted: HistoryBatch
         if fields.get("tag") and fields.get("animal_lameness") is not None:
             cow_day = int(local(event.time) // DAY_S), event.camera, fields["tag"]
             score = fields["animal_lameness"], fields.get("animal_walks")
-            database.execute(_ADD_COW_WALK, (*cow_day, event.time, *score))
+            database.execute(
+                "REPLACE INTO cow_days VALUES (?, ?, ?, ?, ?, ?)", (*cow_day, event.time, *score)
+            )
 
 
-def _series_id(database: sqlite3.Connection, series: Series) -> int:
-    database.execute("INSERT OR IGNORE INTO series VALUES (NULL, ?, ?, ?)", series)
-    query = "SELECT id FROM series WHERE camera = ? AND kind = ? AND name = ?"
-    return database.execute(query, series).fetchone()[0]
+def _add_to_hour(database: sqlite3.Connection, hour: int, added: list[tuple[Series, HourSum]]) -> None:
+    (packed,) = database.execute("SELECT sums FROM hours WHERE time = ?", (hour,)).fetchone() or (b"",)
+    sums = {key: HourSum(*values) for key, *values in np.frombuffer(packed, HOUR_SUMS).tolist()}
+    for series, each in added:
+        # A hash, so that no number can pass to another series when part of a damaged file is lost.
+        key = int.from_bytes(hashlib.sha256(json.dumps(series).encode()).digest()[:7], "big")
+        database.execute("INSERT OR IGNORE INTO series VALUES (?, ?, ?, ?)", (key, *series))
+        sums.setdefault(key, HourSum()).add(each.amount, each.seconds, each.low, each.high)
+    rows = [(key, each.amount, each.seconds, each.low, each.high) for key, each in sums.items()]
+    database.execute("REPLACE INTO hours VALUES (?, ?)", (hour, np.array(rows, HOUR_SUMS).tobytes()))
 
 
 def _thumbnail(jpeg: bytes) -> bytes:

@@ -45,6 +45,11 @@ class HourSum:
     low: float = math.inf
     high: float = -math.inf
 
+    def add(self, amount: float, seconds: float, low: float, high: float) -> None:
+        self.amount += amount
+        self.seconds += seconds
+        self.low, self.high = min(self.low, low), max(self.high, high)
+
 
 @dataclass
 class HistoryBatch:
@@ -64,10 +69,7 @@ class HistoryBatch:
             hour = hour_of(start)
             seconds = min(hour + HOUR_S, end) - start
             for series, value in values.items():
-                total = self._sum(hour, series)
-                total.amount += value * seconds
-                total.seconds += seconds
-                total.low, total.high = min(total.low, value), max(total.high, value)
+                self._sum(hour, series).add(value * seconds, seconds, value, value)
             start = hour + HOUR_S
 
     def add_one(self, series: Series, utc: float) -> None:

@@ -19,7 +19,7 @@ _RARE_EVENTS = "events WHERE type IN ('flag', 'survey') AND"
 
 
 def drop_old(database: sqlite3.Connection) -> None:
-    query = "SELECT DISTINCT time FROM hours ORDER BY time DESC LIMIT 1 OFFSET ?"
+    query = "SELECT time FROM hours ORDER BY time DESC LIMIT 1 OFFSET ?"
     if limit := database.execute(query, (24 * DETAIL_DAYS,)).fetchone():
         for kind in _DETAIL_TYPES:
             _drop_detail(database, kind, *limit)
