@@ -1,9 +1,14 @@
 """Kills the daemon, restarts the broker and cuts the wire at random, while animals stream through a gate."""
 
+import csv
+import json
 import random
+import subprocess
+import sys
 import time
 from collections import Counter
 from contextlib import closing
+from pathlib import Path
 
 from edge.sim.broker import LOOPBACK
 from tests.rigs.barn import Barn, frames_of
@@ -15,7 +20,8 @@ FAULTS = ("kill", "kill", "restart broker", "stop broker", "cut", "go deaf")
 
 
 def run_faults(folder, faults, seed):
-    """Raises if an event is lost, repeated under a new id or out of order, or if a total ever falls."""
+    """Raises if an event is lost, repeated under a new id or out of order, if a total ever falls, or if
+    history has other crossings than were delivered."""
     chance = random.Random(seed)
     # Each life of the daemon sees this herd from its start, which the one sheep marks.
     herd = [("cattle" if n else "sheep", chance.choice(("in", "out"))) for n in range(3000)]
@@ -38,7 +44,7 @@ def run_faults(folder, faults, seed):
             listener.await_events("crossing", final["in"] + final["out"])
     finally:
         broker.stop()
-    return dict(Counter(plan)) | _audit(listener, final, herd)
+    return dict(Counter(plan)) | _audit(listener, final, herd) | _audit_history(barn, listener, final)
 
 
 def _torment(barn, broker, wire, frames, plan, chance):
@@ -82,3 +88,16 @@ def _audit(listener, final, herd):
     events = len({payload["id"] for payload in listener.payloads("/event")})
     assert len(set(arrivals)) == events  # a repeat is the same to the byte
     return {"crossings": len(crossings), "events": events, "repeats": len(arrivals) - events}
+
+
+def _audit_history(barn, listener, final):
+    out = barn.config.with_name("report")
+    command = [Path(sys.executable).with_name("edge-herd"), "report", barn.config, "--json", "--out", out]
+    door = json.loads(subprocess.check_output(command))["cameras"]["barn"]["gates"]["door"]
+    assert (door["in"], door["out"]) == (final["in"], final["out"])
+    with (out / "crossings.csv").open() as file:
+        kept = sorted((row["id"], row["direction"], row["class"]) for row in csv.DictReader(file))
+    assert kept == sorted(
+        (each["id"], each["direction"], each["class"]) for each in listener.events("crossing")
+    )
+    return {"in_history": len(kept)}

@@ -42,6 +42,7 @@ class CameraPeriod:
             "low": int(count.low.min()) if seen.any() else None,
             "high": int(count.high.max()) if seen.any() else None,
             "watched_percent": self._watched_percent(count),
+            "unchecked_percent": _ratio(100 * self._of("unchecked").seconds.sum(), count.seconds.sum()),
             "days": days,
         }
 

@@ -42,7 +42,7 @@ class DayChart:
         return "".join(
             f"M{day + (1 - width) / 2:.2f} 0h{width:.2f}V100h-{width:.2f}z"
             for day, width in enumerate(widths)
-            if width >= 0.01
+            if 100 * width > 100 - WELL_WATCHED_PERCENT
         )
 
     @property
@@ -57,7 +57,9 @@ class DayChart:
             ]
             for label, values in self.rows.items()
         }
-        return figures | ({"watched": [f"{percent:.0f}%" for percent in watched]} if any(partly) else {})
+        if any(partly):
+            figures["watched"] = ["all" if percent >= 99.5 else f"{percent:.0f}%" for percent in watched]
+        return figures
 
     @property
     def dates(self) -> list[date]:
@@ -121,6 +123,8 @@ def _gate_chart(name: str, gate: Mapping[str, Any]) -> DayChart:
     top, headline = _round_top([*inward, *outward]), "not watched"
     if gate["in"] is not None:
         headline = f"{gate['in']:,} in, {gate['out']:,} out"
+        if gate["watched_percent"] < WELL_WATCHED_PERCENT:
+            headline += " while watched"
         headline += f", of which {gate['in_doubt']:,} in doubt" * bool(gate["in_doubt"])
     paths = {"in": _bars(inward, 2 * top, 50, True), "out": _bars(outward, -2 * top, 50, True)}
     axis, rows = (f"{top:g} in", f"{top:g} out"), {"in": inward, "out": outward}

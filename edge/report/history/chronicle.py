@@ -129,6 +129,10 @@ def _readings(trail: _Trail, camera: CameraInfo) -> Iterator[tuple[Series, float
     yield Series(name, "count"), state["total"]
     for kind, count in state["counts"].items():
         yield Series(name, "class", kind), count
+    if state.get("check") == "unchecked":
+        yield Series(name, "unchecked"), 1
+    if state.get("check") == "disagrees":  # the count is the checker's; the rest is the doubted model's
+        return
     for zone, count in state.get("zones", {}).items():
         if count is not None:
             yield (

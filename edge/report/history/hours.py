@@ -14,6 +14,7 @@ from edge.store.history.records import DAY_S, HOUR_S, Series
 # A day is compared with the four weeks that ended a week before it, so that a slow decline shows.
 USUAL_DAYS, USUAL_LAG_DAYS = 28, 7
 EARLIER_DAYS = USUAL_DAYS + USUAL_LAG_DAYS - 1
+LEAST_SEEN_S = 0.5  # in an hour; less is only the edge of the hour beside it
 LEAST_USUAL_S = 2 * HOUR_S  # for which an hour of the day must have been seen in those weeks
 LEAST_COMPARED = 0.8  # of a day's watched time
 
@@ -47,7 +48,8 @@ def read_daily_sums(database: sqlite3.Connection, period: Period) -> dict[Series
     first_midnight = int(local(earliest)) // DAY_S * DAY_S
     cells = np.array([(local(time) - first_midnight) // HOUR_S for time, _ in hours], int).repeat(sizes)
     in_period = np.array([time >= period.start for time, _ in hours], bool).repeat(sizes)
-    order = np.argsort(rows["series"])
+    order = np.flatnonzero((rows["seconds"] == 0) | (rows["seconds"] >= LEAST_SEEN_S))  # events have 0
+    order = order[np.argsort(rows["series"][order])]
     keys, found = rows["series"][order], {}
     for key, *series in database.execute("SELECT * FROM series ORDER BY camera, name"):
         own = order[slice(*np.searchsorted(keys, (key, key + 1)))]

@@ -87,6 +87,7 @@ class HistoryWriter:
 
     def _run(self) -> None:
         written_at = time.monotonic()
+        self._try_to_write()  # which also checks the file, and repairs it
         while not self._closing.wait(RETRY_S if self.problem else TICK_S):
             is_due = time.monotonic() - written_at >= READINGS_EVERY_S or self.problem
             if is_due or self._waiting.events or len(self._waiting.hours) > MOST_HOURS / 10:
@@ -101,10 +102,13 @@ class HistoryWriter:
                 self._write()
             with self._lock:
                 self._writing, self._waiting = self._waiting, HistoryBatch()
-            if self._writing:
+            if self._writing or not self._database:
                 self._write()
         except Exception as error:  # whatever is wrong with history, counting goes on
+            is_first = not self.problem
             self._note_failure(error)
+            if is_first and self._damaged:
+                self._try_to_write()
         else:
             if self.problem:
                 log.info("%s: can be written again", self.path)

@@ -21,6 +21,7 @@ from edge.page.settings import PageSettings
 from edge.sim.broker import LOOPBACK
 from tests.helpers import write_oracle
 from tests.rigs.site import HttpCamera, eventually, herd_of
+from tests.simulation.past import write_past
 
 CAMERA, CLASS = "<script>", "<img src=x onerror=alert(1)>"
 ANY_PORT = "[page]\nport = 0\n"
@@ -118,6 +119,28 @@ def test_an_installer_watches_the_count_and_draws_a_gate_and_a_zone(site, barn, 
     assert faults == []
 
 
+@pytest.mark.slow
+def test_a_farmer_reads_last_weeks_charts_and_opens_the_report(site, barn, browser):
+    write_past(site.folder / "state", time.time(), 12, cameras=2, cows=5)
+    site.configure(ANY_PORT + barn[1])
+    page, faults = browser.new_page(viewport={"width": 390, "height": 844}), []
+    page.on("console", lambda message: message.type == "error" and faults.append(message.text))
+    with site.running(inference_s=0):
+        page.goto((where := address(site)).geturl())
+        page.click("text=4 weeks")
+        page.locator("#charts .dates").first.wait_for(timeout=60_000)
+        assert page.locator("#charts h2").all_inner_texts() == [CAMERA, "barn 1", "race"]
+        assert page.evaluate("[document.scripts.length, document.documentElement.scrollWidth]") == [1, 390]
+        charts = page.locator("#charts figcaption b").all_inner_texts()
+        page.goto(where.geturl() + page.get_attribute("#past a", "href"))
+        assert page.locator(".chart figcaption b").all_inner_texts() == charts
+        assert page.evaluate("[document.images[0].naturalWidth, document.documentElement.scrollWidth]") == [
+            640,
+            390,
+        ]
+        assert (ask(where, "/report?since=never")[0], faults) == (404, [])
+
+
 def test_by_default_it_is_for_this_device_alone_and_only_reads(site, barn):
     with socket.create_server((LOOPBACK, 0)) as taken:
         site.configure(f"[page]\nport = {taken.getsockname()[1]}\n{barn[1]}")
@@ -145,7 +168,9 @@ def test_a_password_guards_everything_and_a_reload_changes_it(site, barn):
     site.configure(f'{ANY_PORT}password_file = "secret"\n{barn[1]}')
     with site.running(inference_s=0) as daemon:
         where = address(site)
-        assert {ask(where, path)[0] for path in ("/", "/status", "/camera?name=<script>", "/absent")} == {401}
+        assert {
+            ask(where, path)[0] for path in ("/", "/status", "/camera?name=<script>", "/report", "/absent")
+        } == {401}
         assert [ask(where, password=guess)[0] for guess in ("hunter", "hunter2")] == [401, 200]
         assert ask(where, host="farm.example", password="hunter2")[0] == 403
         secret.unlink()
