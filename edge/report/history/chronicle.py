@@ -18,7 +18,7 @@ from edge.store.store import Priority, Store
 LONGEST_STEP_S = 30  # a longer silence is a gap, unless the camera is always that slow
 SAME_OUTAGE_S = 60  # a fault that comes back within this time is one outage
 ACTIVITY_HOLDS_S = 600
-IN_SIGHT_S = 10
+LEAST_PRESENCE = 0.7  # of a rest; an animal that paces keeps coming back to the same places
 MOST_UNDATED = 10_000
 _ENVELOPE = ("schema", "time", "time_trusted", "id", "type")
 _GATES_GO_ON = ("ok", "resized", "checking", "unsure")  # the statuses in which gates count
@@ -91,7 +91,7 @@ class Chronicle:
                 self._note_outage(trail, Outage(end - step_s, update.camera, status, end))
         trail.update, trail.step_s = update, step_s
         if update.memory and "rests" in update.memory and update.state.get("total"):
-            trail.activity = update.time, _active_percent(update.memory["rests"], update.state["total"])
+            trail.activity = update.time, active_percent(update.memory["rests"], update.state["total"])
 
     def journal(self, store_is_written: bool) -> dict[str, str]:
         """Return what the store must commit before `hand_over`. Without events, it causes no write."""
@@ -145,9 +145,12 @@ def _readings(trail: _Trail, camera: CameraInfo) -> Iterator[tuple[Series, float
         yield Series(name, "lameness"), 100 * share
 
 
-def _active_percent(stored_rests: str, total: int) -> float:
+def active_percent(stored_rests: str, total: int) -> float:
     """Return the share of the animals in view that have not kept to one place for the last minute."""
     rests = json.loads(stored_rests)
-    places = zip(rests["still_s"], rests["unseen_s"], strict=True)
-    resting = sum(still_s >= SETTLE_S and unseen_s <= IN_SIGHT_S for still_s, unseen_s in places)
+    places = zip(rests["still_s"], rests["seen_s"], rests["unseen_s"], strict=True)
+    resting = sum(
+        still_s >= SETTLE_S and seen_s >= LEAST_PRESENCE * still_s and not unseen_s
+        for still_s, seen_s, unseen_s in places
+    )
     return 100 * max(1 - resting / total, 0)
