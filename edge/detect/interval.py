@@ -15,8 +15,8 @@ NEAR_MISS_SHIFT = 1.0  # in log odds under the threshold
 SIGNALS = ("any", "chance", "animals", "weak", "near_misses", "tiny", "crowd_above", "crowd_below")
 
 
-def doubt_about(found: Detections, zoom: float, card: ModelCard) -> Doubt:
-    """Return the doubt about a count. `found` includes the boxes just under the threshold."""
+def doubt_about(found: Detections, counted: int, zoom: float, card: ModelCard) -> Doubt:
+    """Return the doubt about `counted` boxes. `found` includes those just under the card's threshold."""
     assert card.interval
     above = margins(found.scores, card.score_threshold)
     kept = found.scores >= card.score_threshold
@@ -36,15 +36,20 @@ def doubt_about(found: Detections, zoom: float, card: ModelCard) -> Doubt:
         )
     )
     too_many, too_few = _as_rows(card.interval) @ signals
-    return Doubt(signals, float(too_many), float(too_few))
+    extra = counted - total  # a user's threshold changes the count, but not where the truth lies
+    return Doubt(signals, max(float(too_many) + extra, 0), max(float(too_few) - extra, 0))
 
 
 def rescaled(weights: IntervalWeights, doubts: Sequence[Doubt], errors: np.ndarray) -> IntervalWeights:
     """Widen or narrow the margins to fit `errors`: counted minus true, on pictures not learnt from."""
+    from scipy.special import stdtrit
+
     rows = _as_rows(weights)
-    too_many, too_few = rows @ np.array([doubt.signals for doubt in doubts]).T
-    needed = np.abs(errors) / np.maximum(np.where(errors > 0, too_many, too_few), 1e-6)
-    factor = float(np.quantile(needed, COVERAGE, method="higher"))
+    too_many, too_few = np.maximum(rows @ np.array([doubt.signals for doubt in doubts]).T, 1)
+    # A few exact counts do not show that all will be, so each is taken to be wrong by half an animal.
+    shares = np.hypot(errors, 0.5) / np.where(errors > 0, too_many, too_few)
+    # Student's t is wider, the fewer the pictures.
+    factor = stdtrit(len(errors), (1 + COVERAGE) / 2) * np.sqrt(np.mean(shares**2))
     return _as_weights(rows * factor)
 
 
