@@ -10,14 +10,10 @@ from edge.herd.watch import WatchEvent
 from edge.report.messages import CameraInfo
 from edge.sim.farm import Farm
 from edge.store.store_file import STORE_FILE
-from tests.rigs.delivery import SEEING, PersistentMosquitto, crossing, settings
+from tests.rigs.delivery import SEEING, PersistentMosquitto, crossing, settings, written
 
 CAMERAS = ("barn", "yard", "race", "field")
 DAY_MINUTES = 1440
-
-
-def written() -> int:
-    return int(Path("/proc/self/io").read_text().split("wchar:")[1].split()[0])
 
 
 def live(reporter: Reporter, minutes: int, each_alone: bool) -> None:

@@ -35,8 +35,8 @@ def run(options: argparse.Namespace) -> None:
         log.warning("%s: holds no history yet; it begins when this release of the daemon runs", folder)
     with open_history(site, options.since, options.until) as reader:
         summary, days = reader.summary(), reader.period.days
-        out = options.out or (None if options.json else Path(f"report-{days[0]}-to-{days[-1]}"))
-        if out:
+        out = options.out or Path(f"report-{days[0]}-to-{days[-1]}")
+        if options.out or not options.json:
             write_report(out, summary, reader, options.force)
     for note in summary["notes"]:
         log.warning("%s", note)

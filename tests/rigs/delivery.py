@@ -6,6 +6,7 @@ import struct
 import subprocess
 import threading
 from contextlib import suppress
+from pathlib import Path
 
 import pytest
 
@@ -24,6 +25,11 @@ def crossing(moment, direction="in", kind="cattle"):
 
 def settings(port, **keys):
     return MqttSettings.model_validate({"url": f"mqtt://{LOOPBACK}:{port}"} | keys)
+
+
+def written():
+    """How many bytes this process has written so far."""
+    return int(Path("/proc/self/io").read_text().split("wchar:")[1].split()[0])
 
 
 def check_schema(topic, payloads):

@@ -113,7 +113,7 @@ class CameraPeriod:
         return [dict(zip(table, row, strict=True)) for row in zip(*table.values(), strict=True)]
 
     def _watched_percent(self, watched: DailySums) -> float | None:
-        return _ratio(100 * np.minimum(watched.seconds, self._day_s).sum(), self._day_s.sum())
+        return _ratio(100 * np.minimum(watched.seconds, self._day_s).sum(), float(self._day_s.sum()))
 
     def _of(self, kind: str, name: str = "") -> DailySums:
         return self._sums.get((kind, name), self._nothing)

@@ -32,8 +32,12 @@ def write_report(folder: Path, summary: Mapping[str, Any], reader: PeriodReader,
     for name in (PAGE_FILE, *COLUMNS):
         check_replaceable(folder / name, objection, force)
     page = f"{report_page(summary, reader)}\n<!-- {stamp(origin)} -->\n"
+    texts = {PAGE_FILE: [page], **dict(table_texts(summary, reader))}
     with ExitStack() as stack:  # so that a full disk leaves all the files as they were
-        for name, pieces in ((PAGE_FILE, [page]), *table_texts(summary, reader)):
+        for name, pieces in texts.items():
             new = stack.enter_context(staged_file(folder / name))
             with new.open("w", encoding="utf-8", errors="replace", newline="") as file:
                 file.writelines(pieces)
+    for name in COLUMNS.keys() - texts.keys():  # left by the report that this one replaces
+        if (path := folder / name).is_file() and header_of(path) == [*COLUMNS[name]]:
+            path.unlink()

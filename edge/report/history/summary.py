@@ -65,7 +65,7 @@ class PeriodReader:
             "notes": self._notes(bool(sums), lost),
             "cameras": cameras,
             "cows": read_cows(self._database, self.period, self._site),
-            "alerts": [each for each in self._events("flag", ("state", *_ALERT_FIELDS)) if _is_raised(each)],
+            "alerts": list(self._events("flag", _ALERT_FIELDS)),
             "flights": list(self._events("survey", _FLIGHT_FIELDS)),
             "outages": self._outages(),
         }
@@ -80,10 +80,16 @@ class PeriodReader:
         return self._database.execute(f"{query} ORDER BY time", (kind, *self._span))
 
     def _events(self, kind: str, keys: tuple[str, ...]) -> Iterator[dict[str, Any]]:
-        """Yield the period's events, newest first. One whose time is not known has None."""
+        """Yield the period's events but for cleared flags, newest first. An unknown time is None."""
         for utc, dated, camera, event_id, text in reversed(list(self.event_rows(kind))):
-            fields, when = json.loads(text), local_time(utc) if dated else None
-            yield {"time": when, "camera": camera, **{key: fields.get(key) for key in keys}, "id": event_id}
+            if (fields := json.loads(text)).get("state") != "cleared":
+                when = local_time(utc) if dated else None
+                yield {
+                    "time": when,
+                    "camera": camera,
+                    **{key: fields.get(key) for key in keys},
+                    "id": event_id,
+                }
 
     def _undated_crossings(self) -> dict[str, Counter[tuple[str, str]]]:
         query = """SELECT camera, json_extract(fields, '$.gate'), json_extract(fields, '$.direction')
@@ -109,7 +115,3 @@ class PeriodReader:
         if lost:
             notes.append(f"Events that are missing, as history could not be written: {lost}.")
         return notes
-
-
-def _is_raised(alert: dict[str, Any]) -> bool:
-    return alert.pop("state") == "raised"

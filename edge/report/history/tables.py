@@ -9,6 +9,7 @@ from edge.report.files.spreadsheet import csv_lines
 from edge.report.history.cows import printed_tag
 from edge.report.history.period import local_time
 from edge.report.history.summary import PeriodReader
+from edge.store.history.thinning import DETAIL_DAYS
 
 _CROSSING = ("gate", "direction", "class", "tag", "in_doubt")
 _WALK = (
@@ -41,7 +42,7 @@ Record = Mapping[str, Any]
 
 
 def table_texts(summary: Record, reader: PeriodReader) -> Iterator[tuple[str, Iterable[str]]]:
-    """Yield the name of each file of `COLUMNS`, and its text in pieces."""
+    """Yield the name of each file that the period has, and its text in pieces."""
     cameras = summary["cameras"].items()
     records: dict[str, Iterable[Record]] = {
         "counts.csv": (row for name, camera in cameras for row in _count_rows(name, camera)),
@@ -62,8 +63,9 @@ def table_texts(summary: Record, reader: PeriodReader) -> Iterator[tuple[str, It
     }
     for name, rows in records.items():
         yield name, [csv_lines([COLUMNS[name], *_cells(rows, COLUMNS[name])])]
-    yield "crossings.csv", _event_lines(reader, "crossing", _CROSSING)
-    yield "walks.csv", _event_lines(reader, "walk", _WALK)
+    if len(reader.period.days) <= DETAIL_DAYS + 1:  # of a longer period, they would hold only a part
+        yield "crossings.csv", _event_lines(reader, "crossing", _CROSSING)
+        yield "walks.csv", _event_lines(reader, "walk", _WALK)
 
 
 def _count_rows(name: str, camera: Record) -> Iterator[Record]:

@@ -224,4 +224,5 @@ def test_only_the_report_of_the_same_days_is_replaced(farm, tmp_path, monkeypatc
     (folder / "cows.csv").write_text("name,born\n")
     assert "cows.csv: exists, and is not as" in farm.command(now, code=1).err
     assert (folder / "cows.csv").read_text() == "name,born\n"
-    farm.command(now, "--since", "4w", "--out", folder, "--force")
+    farm.command(now, "--since", "1y", "--out", folder, "--force")
+    assert (folder / "cows.csv").read_text().startswith("ear_tag") and not (folder / "crossings.csv").exists()
