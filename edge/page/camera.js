@@ -63,15 +63,24 @@ export class CameraPanel {
     return (this.#shown[part] = JSON.stringify(value)) !== before;
   }
 
-  #showState({ status, total, at_least, counts, gates = {}, gates_gap_s, zones = {}, flags = {} }) {
+  #showState({ status, total, interval, at_least, counts, check, checked_by, counted_by, ...more }) {
+    const { gates = {}, gates_gap_s, gates_doubt_s, zones = {}, flags = {} } = more;
+    const lasting = seconds => seconds > 0 && (seconds < 120 ? `${seconds} s` : `${Math.round(seconds / 60)} min`);
+    const opinion = {
+      unchecked: "not checked",
+      agrees: `${checked_by} agrees`,
+      disagrees: `counted by ${counted_by}, since the models disagree`,
+    }[check];
     const unknown = at_least ? `at least ${at_least}` : `unknown: ${words(status)}`;
     this.part(".total").textContent = total == null ? unknown : `${total} animal${total === 1 ? "" : "s"}`;
     this.part(".total").classList.toggle("bad", total == null);
     list(this.part(".counts"), [
+      ["likely between", total != null && interval && `${interval[0]} and ${interval[1]}`],
+      ["second opinion", total != null && opinion, check !== "agrees"],
       ...Object.entries(counts ?? {}).map(([name, count]) => [name, `${count}`]),
       ...Object.entries(gates).map(([name, gate]) => [`gate ${name}`, `${gate.in} in, ${gate.out} out`]),
-      ["gates not watched for",
-        gates_gap_s > 0 && (gates_gap_s < 120 ? `${gates_gap_s} s` : `${Math.round(gates_gap_s / 60)} min`)],
+      ["gates not watched for", lasting(gates_gap_s)],
+      ["gates in doubt for", lasting(gates_doubt_s), true],
       ...Object.entries(zones).map(([name, count]) => [`zone ${name}`, `${count ?? "unknown"}`]),
     ]);
     list(this.part(".flags"), Object.entries(flags).map(([name, { state, reason }]) =>

@@ -1,6 +1,7 @@
 """Turns the cameras' updates into messages, and stores them with the gate totals that they change."""
 
 import json
+import math
 import uuid
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -76,6 +77,9 @@ class Recorder:
     def _track_gaps_and_daily_reset(self, update: CameraUpdate, stamp: Stamp) -> None:
         totals = self._totals[update.camera]
         totals.gap_s += update.gap_s
+        last = self._latest.get(update.camera)
+        if last and last.state.get("gates_in_doubt"):
+            totals.doubt_s += max(update.origin + update.time - last.origin - last.time, 0)
         if stamp.trusted:
             if update.live_since is not None:
                 totals.resume(update.live_since, self._clock.stamp(update.live_since).utc)
@@ -104,7 +108,8 @@ class Recorder:
 
     def _state(self, update: CameraUpdate, stamp: Stamp) -> TopicMessage:
         totals, camera = self._totals[update.camera], self.cameras[update.camera]
-        fields = update.state | {"gates": totals.by_gate(camera.gates), "counted_by": camera.counted_by}
+        fields = {"counted_by": camera.counted_by} | update.state | {"gates": totals.by_gate(camera.gates)}
         if camera.gates:
             fields |= {"gates_since": totals.since and date(totals.since), "gates_gap_s": round(totals.gap_s)}
+            fields["gates_doubt_s"] = math.ceil(totals.doubt_s)
         return TopicMessage(f"{update.camera}/state", State.stamped(stamp, fields), stamp, update.camera)

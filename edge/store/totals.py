@@ -26,7 +26,9 @@ class Totals:
         # Gates that have been moved or removed, in case that was a slip and they come back.
         self._retired: list[dict[str, Any]] = stored.get("retired", [])
         self.gap_s: float = stored.get("gap_s", 0)
-        self._checkpoint = {"gap_s": self.gap_s, "running_at": stored.get("running_at")}
+        self.doubt_s: float = stored.get("doubt_s", 0)  # in which a checker disagreed with the camera's model
+        self._checkpoint: dict[str, Any] = {"running_at": stored.get("running_at")}
+        self.checkpoint(None)
         self._live_since: float | None = None
 
     def stored(self) -> dict[str, Any]:
@@ -37,8 +39,9 @@ class Totals:
         self._gates.setdefault(gate, {}).setdefault(kind, {"in": 0, "out": 0})[direction] += 1
 
     def reset(self, utc: float | None) -> None:
-        self._gates, self.since, self._retired, self.gap_s = {}, utc, [], 0
-        self._checkpoint = {"gap_s": 0, "running_at": utc and self._checkpoint["running_at"] and utc}
+        self._gates, self.since, self._retired, self.gap_s, self.doubt_s = {}, utc, [], 0, 0
+        self._checkpoint["running_at"] = utc and self._checkpoint["running_at"] and utc
+        self.checkpoint(None)
         for place in (self._places or {}).values():
             place.pop("since", None)
 
@@ -63,7 +66,8 @@ class Totals:
 
     def checkpoint(self, running_at: float | None) -> None:
         """Let `stored` show the present gap. Doing so for every state would wear an SD card."""
-        self._checkpoint = {"gap_s": self.gap_s, "running_at": running_at or self._checkpoint["running_at"]}
+        running_at = running_at or self._checkpoint["running_at"]
+        self._checkpoint = {"gap_s": self.gap_s, "doubt_s": self.doubt_s, "running_at": running_at}
 
     def place(self, shapes: Mapping[str, Shape], utc: float | None) -> None:
         """Keep the totals of the gates that lie where they did, and start the others from zero."""
