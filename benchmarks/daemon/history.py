@@ -37,9 +37,8 @@ def main(folder: Path, cameras: int) -> None:
     print(f"history: {(folder / 'state' / HISTORY_FILE).stat().st_size / 1e6:.0f} MB")
     with tempfile.TemporaryDirectory() as scratch:
         for name, with_crossing in (("minute", False), ("event", True)):
-            print(
-                f"written each {name}: {written_bytes(Path(scratch, name), cameras, with_crossing) / 1e3:.0f} kB"
-            )
+            kilobytes = written_bytes(Path(scratch, name), cameras, with_crossing) / 1e3
+            print(f"written each {name}: {kilobytes:.0f} kB")
     for since in ("7d", "1y"):
         command = [Path(sys.executable).with_name("edge-herd"), "report", folder / "site.toml"]
         started = time.monotonic()
