@@ -7,14 +7,13 @@ import os
 import sys
 
 from edge.core.errors import UserError
+from edge.report.history.page import charts_fragment, report_page
+from edge.report.history.site import ReportedSite
+from edge.report.history.summary import open_history
 
 
 def main(form: str, since: str) -> None:
-    os.nice(10)  # before the imports, which are most of the work for a week
-    from edge.report.history.page import charts_fragment, report_page
-    from edge.report.history.site import ReportedSite
-    from edge.report.history.summary import open_history
-
+    os.nice(3)  # the cameras come first, but a device that they keep busy must still answer
     with open_history(ReportedSite.model_validate_json(sys.stdin.buffer.read()), since) as reader:
         summary = reader.summary()
         text = report_page(summary, reader) if form == "report" else charts_fragment(summary)

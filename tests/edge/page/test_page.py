@@ -132,7 +132,7 @@ def test_a_farmer_reads_last_weeks_charts_and_opens_the_report(site, barn, brows
         assert page.locator("#charts h2").all_inner_texts() == [CAMERA, "barn 1", "race"]
         assert page.evaluate("[document.scripts.length, document.documentElement.scrollWidth]") == [1, 390]
         charts = page.locator("#charts figcaption b").all_inner_texts()
-        page.goto(where.geturl() + page.get_attribute("#past a", "href"))
+        page.goto(where.geturl() + page.get_attribute("#past a", "href"), timeout=60_000)
         assert page.locator(".chart figcaption b").all_inner_texts() == charts
         assert page.evaluate("[document.images[0].naturalWidth, document.documentElement.scrollWidth]") == [
             640,

@@ -23,6 +23,7 @@ def column(part, name):
 
 
 def test_time_that_was_blind_in_doubt_or_not_recorded_is_a_gap_and_an_empty_barn_is_zero(farm):
+    checked = SEEING | {"check": "agrees"}
     empty = SEEING | {"total": 0, "counts": {}, "check": "unchecked"}
     doubted = BLIND | {"status": "unsure", "estimate": 7, "gates_in_doubt": True}
     in_doubt = WatchEvent("crossing", 3.5 * DAY, crossing(0).fields | {"in_doubt": True})
@@ -30,7 +31,7 @@ def test_time_that_was_blind_in_doubt_or_not_recorded_is_a_gap_and_an_empty_barn
     with farm.running("2027-03-01T00:00:00") as camera:
         for moment in (0, 20, 60, 180, 400, *range(900, 4 * DAY + 1, 900)):
             camera.update(
-                moment, [SEEING, BLIND, empty, doubted, doubted][moment // DAY], events.get(moment, [])
+                moment, [checked, BLIND, empty, doubted, doubted][moment // DAY], events.get(moment, [])
             )
     barn = farm.report("2027-03-05T12:00:00", "--since", "2027-03-01")["cameras"]["barn"]
     assert column(barn["count"], "mean") == [3, None, 0, None, None]
