@@ -15,6 +15,7 @@ from urllib.parse import urlsplit
 
 import pytest
 
+from edge.daemon.config import Config
 from edge.page.display import Display
 from edge.page.server import Page
 from edge.page.settings import PageSettings
@@ -120,25 +121,26 @@ def test_an_installer_watches_the_count_and_draws_a_gate_and_a_zone(site, barn, 
 
 
 @pytest.mark.slow
-def test_a_farmer_reads_last_weeks_charts_and_opens_the_report(site, barn, browser):
-    write_past(site.folder / "state", time.time(), 12, cameras=2, cows=5)
-    site.configure(ANY_PORT + barn[1])
+def test_a_farmer_reads_the_charts_and_opens_the_report(tmp_path, browser, caplog):
+    write_past(tmp_path, time.time(), 2, cameras=2, cows=5)
+    display = Display("farm")
+    display.site = Config.model_validate({"cameras": {CAMERA: {"source": "a.mp4"}}}).reported_site(tmp_path)
     page, faults = browser.new_page(viewport={"width": 390, "height": 844}), []
+    page.set_default_timeout(60_000)
     page.on("console", lambda message: message.type == "error" and faults.append(message.text))
-    with site.running(inference_s=0):
-        page.goto((where := address(site)).geturl())
+    with closing(Page(display)) as server, caplog.at_level("INFO"):
+        server.serve(PageSettings(port=0))
+        page.goto(url := re.search(r"the page is at (\S+)", caplog.text)[1])
         page.click("text=4 weeks")
-        page.locator("#charts .dates").first.wait_for(timeout=60_000)
+        page.wait_for_selector("#charts .dates")
         assert page.locator("#charts h2").all_inner_texts() == [CAMERA, "barn 1", "race"]
         assert page.evaluate("[document.scripts.length, document.documentElement.scrollWidth]") == [1, 390]
         charts = page.locator("#charts figcaption b").all_inner_texts()
-        page.goto(where.geturl() + page.get_attribute("#past a", "href"), timeout=60_000)
+        page.goto(url + page.get_attribute("#past a", "href"))
         assert page.locator(".chart figcaption b").all_inner_texts() == charts
-        assert page.evaluate("[document.images[0].naturalWidth, document.documentElement.scrollWidth]") == [
-            640,
-            390,
-        ]
-        assert (ask(where, "/report?since=never")[0], faults) == (404, [])
+        assert page.evaluate("document.images[0].naturalWidth") == 640
+        assert page.evaluate("document.documentElement.scrollWidth") == 390
+        assert (ask(urlsplit(url), "/report?since=never")[0], faults) == (404, [])
 
 
 def test_by_default_it_is_for_this_device_alone_and_only_reads(site, barn):
@@ -154,6 +156,7 @@ def test_by_default_it_is_for_this_device_alone_and_only_reads(site, barn):
                 3,
                 False,
             )
+            assert json.loads(body)["history"]
             for host in ("farm.example", "localhost.example", f"{LOOPBACK}.example"):
                 assert ask(where, host=host)[0] == 403
             assert ask(where, host="[")[0] == 400
