@@ -15,12 +15,14 @@ from urllib.parse import urlsplit
 
 import pytest
 
+from edge.daemon.config import Config
 from edge.page.display import Display
 from edge.page.server import Page
 from edge.page.settings import PageSettings
 from edge.sim.broker import LOOPBACK
 from tests.helpers import write_oracle
 from tests.rigs.site import HttpCamera, eventually, herd_of
+from tests.simulation.past import write_past
 
 CAMERA, CLASS = "<script>", "<img src=x onerror=alert(1)>"
 ANY_PORT = "[page]\nport = 0\n"
@@ -118,6 +120,29 @@ def test_an_installer_watches_the_count_and_draws_a_gate_and_a_zone(site, barn, 
     assert faults == []
 
 
+@pytest.mark.slow
+def test_a_farmer_reads_the_charts_and_opens_the_report(tmp_path, browser, caplog):
+    write_past(tmp_path, time.time(), 2, cameras=2, cows=5)
+    display = Display("farm")
+    display.site = Config.model_validate({"cameras": {CAMERA: {"source": "a.mp4"}}}).reported_site(tmp_path)
+    page, faults = browser.new_page(viewport={"width": 390, "height": 844}), []
+    page.set_default_timeout(60_000)
+    page.on("console", lambda message: message.type == "error" and faults.append(message.text))
+    with closing(Page(display)) as server, caplog.at_level("INFO"):
+        server.serve(PageSettings(port=0))
+        page.goto(url := re.search(r"the page is at (\S+)", caplog.text)[1])
+        page.click("text=4 weeks")
+        page.wait_for_selector("#charts .dates")
+        assert page.locator("#charts h2").all_inner_texts() == [CAMERA, "barn 1", "race"]
+        assert page.evaluate("[document.scripts.length, document.documentElement.scrollWidth]") == [1, 390]
+        charts = page.locator("#charts figcaption b").all_inner_texts()
+        page.goto(url + page.get_attribute("#past a", "href"))
+        assert page.locator(".chart figcaption b").all_inner_texts() == charts
+        assert page.evaluate("document.images[0].naturalWidth") == 640
+        assert page.evaluate("document.documentElement.scrollWidth") == 390
+        assert (ask(urlsplit(url), "/report?since=never")[0], faults) == (404, [])
+
+
 def test_by_default_it_is_for_this_device_alone_and_only_reads(site, barn):
     with socket.create_server((LOOPBACK, 0)) as taken:
         site.configure(f"[page]\nport = {taken.getsockname()[1]}\n{barn[1]}")
@@ -131,6 +156,7 @@ def test_by_default_it_is_for_this_device_alone_and_only_reads(site, barn):
                 3,
                 False,
             )
+            assert json.loads(body)["history"]
             for host in ("farm.example", "localhost.example", f"{LOOPBACK}.example"):
                 assert ask(where, host=host)[0] == 403
             assert ask(where, host="[")[0] == 400
@@ -145,7 +171,9 @@ def test_a_password_guards_everything_and_a_reload_changes_it(site, barn):
     site.configure(f'{ANY_PORT}password_file = "secret"\n{barn[1]}')
     with site.running(inference_s=0) as daemon:
         where = address(site)
-        assert {ask(where, path)[0] for path in ("/", "/status", "/camera?name=<script>", "/absent")} == {401}
+        assert {
+            ask(where, path)[0] for path in ("/", "/status", "/camera?name=<script>", "/report", "/absent")
+        } == {401}
         assert [ask(where, password=guess)[0] for guess in ("hunter", "hunter2")] == [401, 200]
         assert ask(where, host="farm.example", password="hunter2")[0] == 403
         secret.unlink()
