@@ -35,6 +35,7 @@ _ROW = np.dtype(
 class Walk:
     """The boxes of one animal while it walks in one direction."""
 
+    track: int
     kind: int  # the class
     rows: np.ndarray  # of `_ROW`, in order of time
     picture: Picture | None  # from when it was nearest to the middle
@@ -132,4 +133,4 @@ class WalkCollector:
         walk = self._open.pop(track)
         frames = [rows for time, rows in self._log if walk.began < time <= until]
         rows = np.frombuffer(b"".join(frames), _ROW)
-        return Walk(walk.kind, rows[rows["id"] == track], walk.picture, walk.box)
+        return Walk(track, walk.kind, rows[rows["id"] == track], walk.picture, walk.box)

@@ -1,0 +1,1 @@
+"""Ear-tag reads, from a panel reader or from a file."""

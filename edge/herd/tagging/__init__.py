@@ -1,0 +1,1 @@
+"""Decides which animal each ear-tag read belongs to."""

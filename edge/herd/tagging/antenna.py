@@ -1,0 +1,107 @@
+"""Learns where animals are when their tags are read, and how early or late the reads may come.
+
+Nobody has to measure that. Every hypothesis on a grid keeps a weight, which each read updates by Bayes' rule.
+Distances are in body lengths.
+"""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from edge.core.versions import check_format
+from edge.herd.tagging.paths import AnimalPath, Line
+
+FORMAT = 1  # a change to the grid needs a new one
+PLACES = np.linspace(-3.5, 3.5, 141)  # of the antenna, from the line
+LEADS = np.array([0, 0.25, 0.5])  # of the body's centre behind the antenna, when the tag is read
+SPREADS = np.array([0.1, 0.17, 0.28, 0.42])
+# The share of reads that come early, by how much at most, and the share that come late.
+HABITS = np.array(
+    [(early, reach, late) for early, reach in ((0.02, 1.3), (0.2, 0.7), (0.2, 1.3)) for late in (0.003, 0.1)]
+)
+LATE_REACH = 1.3
+GRID = len(PLACES), len(LEADS), len(SPREADS), len(HABITS)
+
+READ_ODDS = 9  # that an animal's tag is read at all
+STRAY_READS = 0.005  # for each body length: of animals that the camera does not see
+ANYWHERE = 0.4  # the density of a read that says nothing about its place
+GUESS_ERROR = 0.25  # of the distance that an animal is taken to have walked out of sight
+MEMORY = 200  # animals
+LOWEST_WEIGHT = -40.0  # as a logarithm, so that a moved antenna is found again
+# In an evenly spaced file, a place one animal further on fits equally well. Chance must not decide that.
+CHANCE_LEAD = 0.05
+MOST_STORED, MOST_WEIGHED = 200, 2000
+
+_AXES = np.indices(GRID).reshape(len(GRID), -1)
+# The antenna is most likely at the line.
+_PRIOR = np.log(0.92 / 0.2 * np.exp(-((PLACES / 0.2) ** 2) / 2) + 0.08 / 1.5 * np.exp(-((PLACES / 1.5) ** 2) / 2))
+
+
+class Antenna:
+    def __init__(self, line: Line, memory: dict[str, Any]):
+        check_format("the tag reader's place in the state folder", memory.get("format", FORMAT), FORMAT)
+        self._line = np.array(line).tolist()
+        memory = memory if memory.get("line") == self._line else {}
+        self._length, self._animals = memory.get("length", 0.0), memory.get("animals", 0)
+        self._evidence = np.full(_AXES.shape[1], memory.get("rest", 0.0))
+        self._evidence[memory.get("hypotheses", [])] = memory.get("evidence", [])
+
+    def learn(self, times: np.ndarray, paths: Sequence[AnimalPath]) -> None:
+        """Update the weights with the reads of one tag, which may be that of any of these animals."""
+        if not (paths := [path for path in paths if path.passes]):
+            return
+        self._animals = min(self._animals + 1, MEMORY)
+        self._length += (max(path.length for path in paths) - self._length) / self._animals
+        odds = self.odds(times, paths, np.arange(len(self._evidence)))
+        evidence = (self._evidence * (1 - 1 / MEMORY) + np.log1p(odds.sum(1))).reshape(len(PLACES), -1)
+        evidence -= evidence.max()
+        evidence += np.minimum(-evidence.max(1, keepdims=True), CHANCE_LEAD)
+        self._evidence = evidence.ravel().clip(LOWEST_WEIGHT)
+
+    def likeliest(self) -> tuple[np.ndarray, np.ndarray]:
+        """Return the hypotheses that matter, and their probabilities."""
+        logarithms = self._evidence + _PRIOR[_AXES[0]]
+        weights = np.exp(logarithms - logarithms.max())
+        order = np.argsort(-weights)
+        cumulative = weights[order].cumsum() / weights.sum()
+        # Even steps through the cumulative weight thin out a long tail without ignoring it.
+        picked, counts = np.unique(
+            cumulative.searchsorted((np.arange(MOST_WEIGHED) + 0.5) / MOST_WEIGHED), return_counts=True
+        )
+        return order[picked], counts / MOST_WEIGHED
+
+    def odds(self, times: np.ndarray, paths: Sequence[AnimalPath], hypotheses: np.ndarray) -> np.ndarray:
+        """Return the odds that reads at these times are each animal's, against their being nobody's.
+
+        There is a row for each hypothesis, and a column for each animal.
+        """
+        length = self._length or max(path.length for path in paths)
+        places, headings, guessed = np.stack([path.at(times) for path in paths], 1).astype(np.float32)
+        place, lead, spread, habit = _AXES[:, hypotheses, None, None]
+        past = (np.nan_to_num(places / length, nan=99) - PLACES[place]) * headings + LEADS[lead]
+        density = _density(past, np.hypot(SPREADS[spread], GUESS_ERROR * guessed / length), HABITS[habit])
+        # Repeats are not independent, so any number of them weighs as much as two reads.
+        fit = np.exp(np.log(density / ANYWHERE).mean(2) * min(len(times), 2))
+        return READ_ODDS * ANYWHERE / STRAY_READS * fit
+
+    def memory(self) -> dict[str, Any]:
+        order = np.argsort(-self._evidence)
+        return {
+            "format": FORMAT,
+            "line": self._line,
+            "length": self._length,
+            "animals": self._animals,
+            "hypotheses": order[:MOST_STORED].tolist(),
+            "evidence": self._evidence[order[:MOST_STORED]].round(1).tolist(),
+            "rest": round(float(self._evidence[order[MOST_STORED]]), 1),
+        }
+
+
+def _density(past: np.ndarray, spread: np.ndarray, habits: np.ndarray) -> np.ndarray:
+    """Return the probability density of a read when the tag is `past` the antenna by so much."""
+    early, early_reach, late = np.moveaxis(habits, -1, 0)
+    on_time = np.exp(-((past / spread) ** 2) / 2) / (np.sqrt(2 * np.pi) * spread)
+    share, reach = np.where(past < 0, early, late), np.where(past < 0, early_reach, LATE_REACH)
+    off_time = share / reach * (1 - np.tanh((abs(past) - reach) / spread)) / 2
+    return (1 - early - late) * on_time + off_time + 1e-6

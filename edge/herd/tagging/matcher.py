@@ -1,0 +1,117 @@
+"""Gives each walk and crossing its animal's tag, or none where it is unclear whose read it was."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from edge.herd.tagging.antenna import Antenna
+from edge.herd.tagging.paths import GUESS_S, KEPT_S, AnimalPath, Line, PathLog
+from edge.herd.tracks import Tracks
+from edge.herd.watch import DetectedFrame
+
+SURE = 0.95  # the least probability at which an animal is named
+SETTLE_S = 3.0  # after an animal has left or a tag was last read, until nothing more is expected of it
+LONGEST_WAIT_S = 8.0  # for an animal that stays in sight
+REPEAT_S = 0.2  # reads of one tag that are closer count as one
+SAME_VISIT_S, LONGEST_PAUSE_S = 5.0, 60.0
+MOST_TIMES, MOST_VISITS = 5, 200
+MOST_RIVALS = 24  # tags that are weighed for one decision
+SMALLEST = 0.4  # of the largest animal's length; a smaller one is in the distance
+
+
+@dataclass
+class _Visit:
+    """The reads of one tag while its animal passes the antenna once."""
+
+    tag: str
+    times: list[float]
+    learnt: bool = False
+
+    def sample(self) -> np.ndarray:
+        """Return at most MOST_TIMES of its times, evenly spread."""
+        count = min(len(self.times), MOST_TIMES)
+        return np.array(self.times)[((np.arange(count) + 0.5) * len(self.times) / count).astype(int)]
+
+
+class TagMatcher:
+    def __init__(self, line: Line, memory: dict[str, Any]):
+        """The animals cross `line`, and the antenna is within a few body lengths of it."""
+        self._paths, self._antenna = PathLog(line), Antenna(line, memory)
+        self._visits: list[_Visit] = []
+        self._time, self._in_sight = -np.inf, np.zeros(0, int)
+
+    def see(self, frame: DetectedFrame, tracks: Tracks) -> None:
+        self._time, self._in_sight = frame.time, tracks.ids[tracks.unseen_s < SETTLE_S]
+        self._paths.record(frame.time, tracks, (frame.width, frame.height))
+        for time, tag in frame.reads or ():
+            self._add_read(time, tag)
+        self._learn(until=frame.time - SETTLE_S)
+
+    def finish(self) -> None:
+        """Learn from the last reads, since the camera will see no more of their animals."""
+        self._learn(until=np.inf)
+
+    def can_tell(self, track: int, time: float) -> bool:
+        """Return True once no more is worth waiting for, to name an animal that did something at `time`."""
+        return self._time - time >= (LONGEST_WAIT_S if track in self._in_sight else SETTLE_S)
+
+    def tag_of(self, track: int, time: float) -> str | None:
+        """Return the tag of a track's animal, if the reads leave little doubt."""
+        if not len(seen := self._paths.times_of(track)):
+            return None
+        start, end = seen[0] - 2 * GUESS_S, seen[-1] + 2 * GUESS_S
+        visits = [visit for visit in self._visits if visit.times[-1] >= start and visit.times[0] <= end]
+        visits = sorted(visits, key=lambda visit: abs(visit.times[-1] - time))[:MOST_RIVALS]
+        paths = self._candidates(start - GUESS_S, end + GUESS_S)
+        if not visits or track not in paths:
+            return None
+        hypotheses, weights = self._antenna.likeliest()
+        ordered = [paths.pop(track), *paths.values()]
+        odds = np.stack([self._antenna.odds(visit.sample(), ordered, hypotheses) for visit in visits], 1)
+        chances = weights @ _pairing_probabilities(odds)[:, :, 0]
+        return visits[chances.argmax()].tag if chances.max() >= SURE else None
+
+    def memory(self) -> dict[str, Any]:
+        return self._antenna.memory()
+
+    def _add_read(self, time: float, tag: str) -> None:
+        visit = next((each for each in reversed(self._visits) if each.tag == tag), None)
+        if visit is None or not self._continues(visit, time):
+            recent = [each for each in self._visits[1 - MOST_VISITS :] if time - each.times[-1] < KEPT_S]
+            self._visits = [*recent, _Visit(tag, [time])]
+        elif time - visit.times[-1] >= REPEAT_S:
+            visit.times = [*(each for each in visit.times if time - each < LONGEST_PAUSE_S), time]
+
+    def _continues(self, visit: _Visit, time: float) -> bool:
+        """Return True if a read belongs to this visit. In a queue that stands, reads can be far apart."""
+        if (pause_s := time - visit.times[-1]) < SAME_VISIT_S:
+            return True
+        return pause_s < LONGEST_PAUSE_S and np.isin(self._paths.seen_at(visit.times[-1]), self._in_sight).any()
+
+    def _learn(self, until: float) -> None:
+        for visit in self._visits:
+            if not visit.learnt and visit.times[-1] <= until:
+                paths = self._candidates(visit.times[0] - GUESS_S, visit.times[-1] + GUESS_S)
+                self._antenna.learn(visit.sample(), list(paths.values()))
+                visit.learnt = True
+
+    def _candidates(self, start: float, end: float) -> dict[int, AnimalPath]:
+        """Return the paths of the animals that may have been read between two times."""
+        paths = self._paths.between(start, end)
+        longest = max((path.length for path in paths.values() if path.passes), default=0)
+        return {track: path for track, path in paths.items() if path.length >= SMALLEST * longest}
+
+
+def _pairing_probabilities(odds: np.ndarray) -> np.ndarray:
+    """Return the probability that each tag (axis 1) is each animal's (axis 2), when each has one at most.
+
+    This is belief propagation for data association, which is exact for a chain of doubts, as in a file.
+    """
+    free = np.ones_like(odds)  # for each tag, how free each animal is of the other tags' claims
+    for _ in range(20):
+        offers = odds * free
+        claims = odds / (1 + (offers.sum(2, keepdims=True) - offers))
+        free = 1 / (1 + (claims.sum(1, keepdims=True) - claims))
+    offers = odds * free
+    return offers / (1 + offers.sum(2, keepdims=True))
