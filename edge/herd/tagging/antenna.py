@@ -26,16 +26,18 @@ GRID = len(PLACES), len(LEADS), len(SPREADS), len(HABITS)
 READ_ODDS = 9  # that an animal's tag is read at all
 STRAY_READS = 0.005  # for each body length: of animals that the camera does not see
 ANYWHERE = 0.4  # the density of a read that says nothing about its place
-GUESS_ERROR = 0.25  # of the distance that an animal is taken to have walked out of sight
+UNEXPLAINED = 1e-4  # the fit of a read that no animal explains. At the ends of a file, it exposes a wrong place.
+NEVER_ON_TIME = 0.003  # the share of the tags that are read several times, but never at the antenna
+GUESS_ERROR = 0.15  # of the distance that an animal is taken to have walked out of sight
 MEMORY = 200  # animals
 LOWEST_WEIGHT = -40.0  # as a logarithm, so that a moved antenna is found again
 # In an evenly spaced file, a place one animal further on fits equally well. Chance must not decide that.
-CHANCE_LEAD = 0.05
+CHANCE_LEAD = 0.1
 MOST_STORED, MOST_WEIGHED = 200, 2000
 
 _AXES = np.indices(GRID).reshape(len(GRID), -1)
 # The antenna is most likely at the line.
-_PRIOR = np.log(0.92 / 0.2 * np.exp(-((PLACES / 0.2) ** 2) / 2) + 0.08 / 1.5 * np.exp(-((PLACES / 1.5) ** 2) / 2))
+_PRIOR = np.log(0.98 / 0.2 * np.exp(-((PLACES / 0.2) ** 2) / 2) + 0.02 / 1.5 * np.exp(-((PLACES / 1.5) ** 2) / 2))
 
 
 class Antenna:
@@ -53,8 +55,8 @@ class Antenna:
             return
         self._animals = min(self._animals + 1, MEMORY)
         self._length += (max(path.length for path in paths) - self._length) / self._animals
-        odds = self.odds(times, paths, np.arange(len(self._evidence)))
-        evidence = (self._evidence * (1 - 1 / MEMORY) + np.log1p(odds.sum(1))).reshape(len(PLACES), -1)
+        fits = self._fits(times, paths, np.arange(len(self._evidence)))
+        evidence = (self._evidence * (1 - 1 / MEMORY) + np.log(fits.sum(1) + UNEXPLAINED)).reshape(len(PLACES), -1)
         evidence -= evidence.max()
         evidence += np.minimum(-evidence.max(1, keepdims=True), CHANCE_LEAD)
         self._evidence = evidence.ravel().clip(LOWEST_WEIGHT)
@@ -76,14 +78,19 @@ class Antenna:
 
         There is a row for each hypothesis, and a column for each animal.
         """
+        # Repeats are not independent, so any number of them weighs as much as two reads.
+        return READ_ODDS * ANYWHERE / STRAY_READS * self._fits(times, paths, hypotheses) ** min(len(times), 2)
+
+    def _fits(self, times: np.ndarray, paths: Sequence[AnimalPath], hypotheses: np.ndarray) -> np.ndarray:
+        """Return how much likelier than anywhere a typical one of the reads is, if it is each animal's."""
         length = self._length or max(path.length for path in paths)
         places, headings, guessed = np.stack([path.at(times) for path in paths], 1).astype(np.float32)
         place, lead, spread, habit = _AXES[:, hypotheses, None, None]
         past = (np.nan_to_num(places / length, nan=99) - PLACES[place]) * headings + LEADS[lead]
-        density = _density(past, np.hypot(SPREADS[spread], GUESS_ERROR * guessed / length), HABITS[habit])
-        # Repeats are not independent, so any number of them weighs as much as two reads.
-        fit = np.exp(np.log(density / ANYWHERE).mean(2) * min(len(times), 2))
-        return READ_ODDS * ANYWHERE / STRAY_READS * fit
+        spreads = np.hypot(SPREADS[spread], GUESS_ERROR * guessed / length)
+        fits = np.exp(np.log(_density(past, spreads, HABITS[habit]) / ANYWHERE).mean(2))
+        at_antenna = (abs(past) < 3 * spreads).any(2)
+        return fits * np.where(at_antenna | (len(times) == 1), 1, NEVER_ON_TIME)
 
     def memory(self) -> dict[str, Any]:
         order = np.argsort(-self._evidence)

@@ -11,7 +11,8 @@ from edge.herd.tracks import Tracks
 from edge.herd.watch import DetectedFrame
 
 SURE = 0.95  # the least probability at which an animal is named
-SETTLE_S = 3.0  # after an animal has left or a tag was last read, until nothing more is expected of it
+SETTLE_S = 3.0  # after an animal has left, until no more reads of it are expected
+LEARN_AFTER_S = 5.0  # after a read, by when an animal that was read out of sight has come into view
 LONGEST_WAIT_S = 8.0  # for an animal that stays in sight
 REPEAT_S = 0.2  # reads of one tag that are closer count as one
 SAME_VISIT_S, LONGEST_PAUSE_S = 5.0, 60.0
@@ -46,7 +47,7 @@ class TagMatcher:
         self._paths.record(frame.time, tracks, (frame.width, frame.height))
         for time, tag in frame.reads or ():
             self._add_read(time, tag)
-        self._learn(until=frame.time - SETTLE_S)
+        self._learn(until=frame.time - LEARN_AFTER_S)
 
     def finish(self) -> None:
         """Learn from the last reads, since the camera will see no more of their animals."""
@@ -92,7 +93,7 @@ class TagMatcher:
     def _learn(self, until: float) -> None:
         for visit in self._visits:
             if not visit.learnt and visit.times[-1] <= until:
-                paths = self._candidates(visit.times[0] - GUESS_S, visit.times[-1] + GUESS_S)
+                paths = self._candidates(visit.times[0] - 2 * GUESS_S, visit.times[-1] + 2 * GUESS_S)
                 self._antenna.learn(visit.sample(), list(paths.values()))
                 visit.learnt = True
 

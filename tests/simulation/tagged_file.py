@@ -1,0 +1,92 @@
+"""Cattle that walk nose to tail past a camera and a panel reader. Distances are in body lengths."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+WIDTH, HEIGHT, LENGTH, TALL = 1920, 1080, 480, 290
+VIEW = WIDTH / LENGTH
+EAR = 0.4  # ahead of the body's centre
+
+
+@dataclass(frozen=True)
+class Race:
+    animals: int = 200
+    antenna: float = 0.5  # as a fraction of the picture's width
+    missed: float = 0.1  # the share of animals that are never read
+    early: float = 0.15  # the share that is also read 0.3 to 1.1 lengths before the antenna
+    repeats: bool = True  # if not, only each animal's first read is sent, even an early one
+    gaps: tuple[float, float] = (0.0, 0.3)  # from nose to tail
+    file_sizes: tuple[int, int] = (8, 30)
+    unevenness: float = 1.0  # of lengths and speeds
+    stops: float = 0.0  # how often a file stands for 2 to 8 s, for each animal in it
+    leftwards: float = 0.0  # the share of the files
+    rate: int = 8
+
+
+class TaggedFile:
+    def __init__(self, race, seed):
+        self.race, self._rng = race, np.random.default_rng(seed)
+        self.tags = [f"982{number:012}" for number in self._rng.choice(10**9, race.animals, replace=False)]
+        self.frames, self.reads = [], []  # each a time with boxes, or with a tag
+        self.at_middle, self.left_at = [], []  # for each animal
+        while (left := race.animals - len(self.left_at)) > 0:
+            self._add_file(min(self._rng.integers(*race.file_sizes, endpoint=True), left))
+        self.reads.sort()
+
+    def score(self, events, moments):
+        """How many of the (time, tag) events have the right tag, and how many a wrong one."""
+        truth = [self.tags[abs(np.array(moments) - time).argmin()] for time, _ in events]
+        named = [(tag, true) for (_, tag), true in zip(events, truth, strict=True) if tag]
+        return len({tag for tag, true in named if tag == true}), sum(tag != true for tag, true in named)
+
+    def _add_file(self, count):
+        race, rng = self.race, self._rng
+        lengths = 1 + race.unevenness * rng.normal(0, 0.06, count)
+        spacing = np.r_[0, (lengths[1:] + lengths[:-1]) / 2 + rng.uniform(*race.gaps, count - 1)].cumsum()
+        travel = self._travel(spacing[-1] + VIEW + 6, count)
+        times = (len(self.frames) + np.arange(len(travel))) / race.rate
+        sway = 0.04 * race.unevenness * np.sin(times[:, None] * rng.uniform(0.5, 1, count) + spacing)
+        x = travel[:, None] - 3 - spacing + sway
+        leftwards = rng.random() < race.leftwards
+        antenna = VIEW * (1 - race.antenna if leftwards else race.antenna)
+        for centre, length in zip(x.T, lengths, strict=True):
+            tag, ear = self.tags[len(self.left_at)], centre + EAR * length - antenna
+            self.reads += [(time, tag) for time in self._read_times(times, ear)]
+            self.at_middle.append(times[(centre > VIEW / 2 + 0.3).argmax()])
+            self.left_at.append(times[(centre > VIEW + 0.25).argmax()])
+        for time, centres in zip(times, x, strict=True):
+            self.frames.append((time, self._boxes(VIEW - centres if leftwards else centres, lengths)))
+
+    def _travel(self, distance, count):
+        """How far the file has come in each frame."""
+        race, rng = self.race, self._rng
+        times = np.arange(0, distance / 0.2, 1 / race.rate)
+        change = rng.uniform(-0.12, 0.12) + 0.1 * np.sin(times / 3 + rng.uniform(0, 6))
+        speed = 0.56 + race.unevenness * change
+        travel = speed.cumsum() / race.rate
+        travel = travel[travel < distance]
+        waits = np.ones(len(travel), int)
+        stops = rng.integers(len(travel), size=rng.poisson(race.stops * count))
+        waits[stops] = rng.uniform(2, 8, len(stops)) * race.rate
+        return travel.repeat(waits)
+
+    def _read_times(self, times, ear):
+        """A tag answers about three times a second while in range, which differs from tag to tag."""
+        race, rng = self.race, self._rng
+        if rng.random() < race.missed:
+            return []
+        in_range = times[abs(ear) < rng.uniform(0.1, 0.4)]
+        found = list(in_range[rng.random(len(in_range)) < 3 / race.rate]) or [rng.choice(in_range)]
+        if rng.random() < race.early:
+            found.insert(0, times[(ear > -rng.uniform(0.3, 1.1)).argmax()])
+        found = np.sort(found) + rng.uniform(0, 0.1, len(found))
+        return found.tolist() if race.repeats else [float(found[0])]
+
+    def _boxes(self, centres, lengths):
+        """Each edge has 2% jitter, and 3% of the boxes are missed."""
+        extents = lengths[:, None] * (LENGTH, TALL)
+        middles = np.c_[centres * LENGTH, 800 - extents[:, 1] / 2]
+        boxes = np.c_[middles - extents / 2, middles + extents / 2]
+        boxes = (boxes + self._rng.normal(0, 0.02, boxes.shape) * np.tile(extents, 2)).clip(0, (WIDTH, HEIGHT) * 2)
+        return boxes[(boxes[:, 2] - boxes[:, 0] > LENGTH / 4) & (self._rng.random(len(boxes)) > 0.03)]
