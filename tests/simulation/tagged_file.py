@@ -4,9 +4,18 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from edge.capture.tags.recorded import RecordedReads
+from edge.core.detections import Detections
+from edge.herd.barn import BarnWatch
+from edge.herd.passage.watch import PassageWatch
+from edge.herd.settings import WatchSettings
+from edge.herd.tally import Livestock
+from edge.herd.watch import DetectedFrame
+
 WIDTH, HEIGHT, LENGTH, TALL = 1920, 1080, 480, 290
 VIEW = WIDTH / LENGTH
 EAR = 0.4  # ahead of the body's centre
+GATE = {"line": [[0.5, 0], [0.5, 1]], "inside": [0.9, 0.5]}
 
 
 @dataclass(frozen=True)
@@ -21,6 +30,7 @@ class Race:
     unevenness: float = 1.0  # of lengths and speeds
     stops: float = 0.0  # how often a file stands for 2 to 8 s, for each animal in it
     leftwards: float = 0.0  # the share of the files
+    strays: float = 0.0  # reads of animals that are never seen, at any time, for each animal
     rate: int = 8
 
 
@@ -32,12 +42,33 @@ class TaggedFile:
         self.at_middle, self.left_at = [], []  # for each animal
         while (left := race.animals - len(self.left_at)) > 0:
             self._add_file(min(self._rng.integers(*race.file_sizes, endpoint=True), left))
-        self.reads.sort()
+        self.animals_read = len({tag for _, tag in self.reads})
+        strays = self._rng.uniform(0, self.frames[-1][0], round(race.strays * race.animals))
+        self.reads = sorted(self.reads + [(time, f"999{number:012}") for number, time in enumerate(strays)])
 
-    def score(self, events, moments):
-        """How many of the (time, tag) events have the right tag, and how many a wrong one."""
-        truth = [self.tags[abs(np.array(moments) - time).argmin()] for time, _ in events]
-        named = [(tag, true) for (_, tag), true in zip(events, truth, strict=True) if tag]
+    def walks_named(self, memory=None):
+        """How many animals' walks get the right tag, and how many walks a wrong one."""
+        watch = PassageWatch(WatchSettings(), Livestock("test", ("cattle", "head")), memory)
+        return self._score(self.play(watch), "walk", self.left_at)
+
+    def crossings_named(self):
+        watch = BarnWatch(WatchSettings(gates={"race": GATE}), Livestock("test", ("cattle",)))
+        return self._score(self.play(watch), "crossing", self.at_middle)
+
+    def play(self, watch):
+        reads, events = RecordedReads(self.reads), []
+        for time, boxes in self.frames:
+            found = Detections.certain(boxes, np.zeros(len(boxes), int))
+            events += watch.see(DetectedFrame(time, None, WIDTH, HEIGHT, found, reads=reads.take(time)))
+        return events + watch.finish()
+
+    def _score(self, events, kind, moments):
+        """An event is that of the animal whose moment is nearest."""
+        named = [
+            (event.fields["tag"], self.tags[abs(np.array(moments) - event.time).argmin()])
+            for event in events
+            if event.type == kind and event.fields["tag"]
+        ]
         return len({tag for tag, true in named if tag == true}), sum(tag != true for tag, true in named)
 
     def _add_file(self, count):
@@ -88,5 +119,7 @@ class TaggedFile:
         extents = lengths[:, None] * (LENGTH, TALL)
         middles = np.c_[centres * LENGTH, 800 - extents[:, 1] / 2]
         boxes = np.c_[middles - extents / 2, middles + extents / 2]
-        boxes = (boxes + self._rng.normal(0, 0.02, boxes.shape) * np.tile(extents, 2)).clip(0, (WIDTH, HEIGHT) * 2)
+        boxes = (boxes + self._rng.normal(0, 0.02, boxes.shape) * np.tile(extents, 2)).clip(
+            0, (WIDTH, HEIGHT) * 2
+        )
         return boxes[(boxes[:, 2] - boxes[:, 0] > LENGTH / 4) & (self._rng.random(len(boxes)) > 0.03)]

@@ -9,7 +9,9 @@ from edge.capture.serial_port import serial_speed
 USUAL_BAUD = 9600
 READER_FORMS = "/dev/ttyUSB0:9600, tcp://HOST:PORT, an MQTT topic such as farm/race/tag, or a .csv file"
 
-_TCP = re.compile(r"tcp://(?:\[([\da-f:.]+)\]|([\w-]{1,63}(?:\.[\w-]{1,63})*)):(\d{1,5})/?", re.IGNORECASE | re.ASCII)
+_TCP = re.compile(
+    r"tcp://(?:\[([\da-f:.]+)\]|([\w-]{1,63}(?:\.[\w-]{1,63})*)):(\d{1,5})/?", re.IGNORECASE | re.ASCII
+)
 _SERIAL = re.compile(r"(/dev/.+?|/.+?(?=:\d+$))(?::(\d+))?")
 _TOPIC_LEVEL = r"(?:[^/+#]*|\+)"
 _TOPIC = re.compile(rf"(?:{_TOPIC_LEVEL}/)*(?:{_TOPIC_LEVEL}|#)")

@@ -5,7 +5,7 @@ import re
 import threading
 import time
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Generator
 from contextlib import closing
 
 from edge.capture.tags.links import Chunks
@@ -22,7 +22,7 @@ _LINE_END = re.compile(rb"[\r\n\x02\x03]")
 _FLOW_CONTROL = b"\x00\x11\x13"
 
 
-def lines_of(chunks: Chunks) -> Iterator[list[str]]:
+def lines_of(chunks: Chunks) -> Generator[list[str], None, None]:
     """Yield the lines that each chunk completes. Too long a line is given up as it stands."""
     rest = b""
     with closing(chunks):

@@ -14,17 +14,25 @@ _SYNONYMS = dict.fromkeys(TAG_COLUMNS, "tag") | dict.fromkeys(("seconds", "time_
 _AS_A_NUMBER = re.compile(r"\d[.,]\d*E\+?\d+|\d{13,14}|\d{15}[.,]0+", re.IGNORECASE)
 
 
+def read_tag_file(path: Path) -> list[tuple[float, str]]:
+    """Return the time and tag of each read, in order of time. A row without a tag is no read."""
+    if not (table := read_csv(path, [("time", "tag")], _SYNONYMS, MAX_MEGABYTES)):
+        raise UserError(f"{path}: no header with the columns time and tag; add one")
+    return sorted((_seconds(place, row), _tag(place, row)) for place, row in table[1] if row["tag"])
+
+
 class RecordedReads:
-    def __init__(self, path: Path):
-        if not (table := read_csv(path, [("time", "tag")], _SYNONYMS, MAX_MEGABYTES)):
-            raise UserError(f"{path}: no header with the columns time and tag; add one")
-        self.reads = sorted((_seconds(place, row), _tag(place, row)) for place, row in table[1] if row["tag"])
-        self._taken = 0
+    """Hands out a file's reads as the recording reaches them."""
+
+    problem = None
+
+    def __init__(self, reads: list[tuple[float, str]]):
+        self._reads, self.count = reads, 0
 
     def take(self, until: float) -> list[tuple[float, str]]:
         """Return the time and tag of each new read up to `until` seconds into the recording."""
-        start, self._taken = self._taken, bisect_right(self.reads, until, self._taken, key=lambda read: read[0])
-        return self.reads[start : self._taken]
+        start, self.count = self.count, bisect_right(self._reads, until, self.count, key=lambda read: read[0])
+        return self._reads[start : self.count]
 
 
 def _seconds(place: str, row: dict[str, str]) -> float:

@@ -19,7 +19,9 @@ class AnimalGaits:
     def __init__(self, memory: dict[str, Any]):
         parts = (part for key, part in memory.items() if key.startswith(_KEY))
         # Each walk is a list of its day and its measures.
-        self._walks: dict[str, list[list[Any]]] = {tag: walks for part in parts for tag, walks in part.items()}
+        self._walks: dict[str, list[list[Any]]] = {
+            tag: walks for part in parts for tag, walks in part.items()
+        }
         self._today: float = max((walks[-1][0] for walks in self._walks.values()), default=0)
 
     def advance(self, local_time: float | None, seen_s: float) -> None:

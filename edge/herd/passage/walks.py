@@ -42,6 +42,10 @@ class Walk:
     box: np.ndarray  # in that picture
 
     @property
+    def ended_at(self) -> float:
+        return float(self.rows["time"][-1])
+
+    @property
     def duration_s(self) -> float:
         return float(np.ptp(self.rows["time"]))
 

@@ -26,7 +26,9 @@ GRID = len(PLACES), len(LEADS), len(SPREADS), len(HABITS)
 READ_ODDS = 9  # that an animal's tag is read at all
 STRAY_READS = 0.005  # for each body length: of animals that the camera does not see
 ANYWHERE = 0.4  # the density of a read that says nothing about its place
-UNEXPLAINED = 1e-4  # the fit of a read that no animal explains. At the ends of a file, it exposes a wrong place.
+UNEXPLAINED = (
+    1e-4  # the fit of a read that no animal explains. At the ends of a file, it exposes a wrong place.
+)
 NEVER_ON_TIME = 0.003  # the share of the tags that are read several times, but never at the antenna
 GUESS_ERROR = 0.15  # of the distance that an animal is taken to have walked out of sight
 MEMORY = 200  # animals
@@ -37,7 +39,9 @@ MOST_STORED, MOST_WEIGHED = 200, 2000
 
 _AXES = np.indices(GRID).reshape(len(GRID), -1)
 # The antenna is most likely at the line.
-_PRIOR = np.log(0.98 / 0.2 * np.exp(-((PLACES / 0.2) ** 2) / 2) + 0.02 / 1.5 * np.exp(-((PLACES / 1.5) ** 2) / 2))
+_PRIOR = np.log(
+    0.98 / 0.2 * np.exp(-((PLACES / 0.2) ** 2) / 2) + 0.02 / 1.5 * np.exp(-((PLACES / 1.5) ** 2) / 2)
+)
 
 
 class Antenna:
@@ -56,7 +60,9 @@ class Antenna:
         self._animals = min(self._animals + 1, MEMORY)
         self._length += (max(path.length for path in paths) - self._length) / self._animals
         fits = self._fits(times, paths, np.arange(len(self._evidence)))
-        evidence = (self._evidence * (1 - 1 / MEMORY) + np.log(fits.sum(1) + UNEXPLAINED)).reshape(len(PLACES), -1)
+        evidence = (self._evidence * (1 - 1 / MEMORY) + np.log(fits.sum(1) + UNEXPLAINED)).reshape(
+            len(PLACES), -1
+        )
         evidence -= evidence.max()
         evidence += np.minimum(-evidence.max(1, keepdims=True), CHANCE_LEAD)
         self._evidence = evidence.ravel().clip(LOWEST_WEIGHT)

@@ -105,7 +105,7 @@ class LamenessScorer:
         self._unjudged += 1
 
     def judge(
-        self, time: float, walk: Walk, size: Size, result: GaitScore, tag: str | None, hers: GaitScore | None
+        self, walk: Walk, size: Size, result: GaitScore, tag: str | None, hers: GaitScore | None
     ) -> list[WatchEvent]:
         """Return the flag's events for a walk with this `result`, by an animal whose own score is `hers`."""
         if not self._settings.enabled:
@@ -115,11 +115,13 @@ class LamenessScorer:
             message = f"{what} Watch it walk and check its feet."
             return Finding(score, threshold, message, walk.box[None], 0, walk.duration_s, all_clear=all_clear)
 
-        events, name = [], _name(tag)
+        events, name, time = [], _name(tag), walk.ended_at
         if tag and hers and hers.walks >= FEWEST_WALKS:
             what = f"{name} looks lame over its last {hers.walks} walks: it {hers.sign}."
             found = finding(hers.score, self._settings.animal_threshold, what, f"{name} walks better again.")
-            events = _judged(self._cow_flag, time, dict.fromkeys(self._cow_flag.memory()) | {tag: found}, 0, size)
+            events = _judged(
+                self._cow_flag, time, dict.fromkeys(self._cow_flag.memory()) | {tag: found}, 0, size
+            )
         if not (tag and self._cow_flag.raised(tag)):
             what = f"{name} looked lame in the passage: it {result.sign}."
             if result.score > self._settings.threshold:
@@ -201,16 +203,21 @@ def _judged(
     """Return the flag's events for at most one finding, each with the `tag` of its case."""
     before = flag.memory()
     events = flag.judge(time, findings, seen_s, size)
-    keys = [key for key in before if not flag.has_case(key)] + [key for key in flag.memory() if key not in before]
+    keys = [key for key in before if not flag.has_case(key)] + [
+        key for key in flag.memory() if key not in before
+    ]
     return [
-        _with(event, tag=key if len(key) == TAG_DIGITS else None) for event, key in zip(events, keys, strict=True)
+        _with(event, tag=key if len(key) == TAG_DIGITS else None)
+        for event, key in zip(events, keys, strict=True)
     ]
 
 
 def _lameness_signs(gaits: np.ndarray, herd: np.ndarray) -> np.ndarray:
     """Return each of `SIGNS` for each walk, in deviations from the herd. Unmeasured values count as 0."""
     deviations = {}
-    for name, values, usual in zip(Gait._fields, (gaits / USUAL_SPREAD).T, (herd / USUAL_SPREAD).T, strict=True):
+    for name, values, usual in zip(
+        Gait._fields, (gaits / USUAL_SPREAD).T, (herd / USUAL_SPREAD).T, strict=True
+    ):
         deviations[name] = np.zeros(len(values))
         if len(usual := usual[~np.isnan(usual)]) >= 5:
             tamed, known = usual.clip(*np.percentile(usual, (10, 90))), ~np.isnan(values)
