@@ -6,18 +6,20 @@ import json
 import subprocess
 import sys
 import tempfile
-from collections import Counter
+from collections import Counter, defaultdict
 from pathlib import Path
 
 import numpy as np
 
 from edge.core.boxes import clipped, sizes
-from edge.herd.flags.measures.lameness import LamenessScorer, LamenessSettings
+from edge.herd.flags.measures.lameness import FEWEST_WALKS, LamenessScorer, LamenessSettings
+from edge.herd.passage.animals import AnimalGaits
 from edge.herd.passage.gait import Gait
 
 RATE, WIDTH, HEIGHT = 30, 1920, 1080
 SLOT_S = 12  # one walk, and the empty passage after it
 FOLDS = 5
+MOST_SOUND_FLAGGED = 0.02
 PARTS = [("cattle", slice(0, 17)), ("head", slice(12, 14)), *(("leg", slice(n, n + 3)) for n in (0, 3, 6, 9))]
 
 
@@ -29,6 +31,16 @@ def read_walks(folder):
         (int(row["cow"]), int(row["score"]), table[table[:, 0] == int(row["walk"]), 2:].reshape(-1, 17, 2))
         for row in rows
     ]
+
+
+def held_out_cows(folder):
+    """The cows of the `val` split, on which nothing about the score by cow was chosen."""
+    rows = csv.DictReader((folder / "walks.csv").read_text().splitlines())
+    return sorted({int(row["cow"]) for row in rows if row["split"] == "val"})
+
+
+def tag_of(cow):
+    return f"982{cow:012}"
 
 
 def frames_of(points, rng, options):
@@ -49,22 +61,31 @@ def frames_of(points, rng, options):
 
 
 def run(walks, folder, rng, options):
-    """The events of each walk."""
+    """The event of each walk, and the flags that were raised. Her tag is read as her head passes the middle."""
+    reads = ["time,tag"]
     with (folder / "walks.jsonl").open("w") as file:
-        for slot, (_, _, points) in enumerate(walks):
+        for slot, (cow, _, points) in enumerate(walks):
             frames = list(frames_of(points, rng, options))
+            heads = [
+                (time, each["box"]) for time, found in frames for each in found if each["class"] == "head"
+            ]
+            read_at, _ = min(heads, key=lambda head: abs(head[1][0] + head[1][2] - WIDTH))
+            reads.append(f"{slot * SLOT_S + read_at},{tag_of(cow)}")
             frames += [(time, []) for time in np.arange(frames[-1][0] + 0.5, SLOT_S - 0.1, 0.5)]
             for time, found in frames:
                 line = {"time": slot * SLOT_S + time, "width": WIDTH, "height": HEIGHT, "detections": found}
                 print(json.dumps(line), file=file)
-    (folder / "farm.toml").write_text('[cameras.lane]\nsource = "walks.jsonl"\nview = "passage"\n')
+    (folder / "reads.csv").write_text("\n".join(reads))
+    camera = 'source = "walks.jsonl"\nview = "passage"\ntag_reader = "reads.csv"'
+    (folder / "farm.toml").write_text(f"[cameras.lane]\n{camera}\n")
     command = [Path(sys.executable).with_name("edge-herd"), "run", folder / "farm.toml", "--dry-run"]
     lines = subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True).stdout.splitlines()
     payloads = [json.loads(line)["payload"] for line in lines]
-    events = [each for each in payloads if isinstance(each, dict) and each.get("type") == "walk"]
+    payloads = [each for each in payloads if isinstance(each, dict)]
+    events = [each for each in payloads if each.get("type") == "walk"]
     if len(events) != len(walks):
         raise SystemExit(f"{len(walks)} walks gave {len(events)} events")
-    return events
+    return events, [each for each in payloads if each.get("state") == "raised"]
 
 
 def auc(scores, lame):
@@ -99,6 +120,65 @@ def figures(walks, events, rng):
     return result | {"threshold: recall of 3 and 4": over[grades > 2].mean()}
 
 
+def true_grades(walks):
+    """Each cow's median gait score, rounded up."""
+    grades = defaultdict(list)
+    for cow, grade, _ in walks:
+        grades[cow].append(grade)
+    return {cow: int(np.ceil(np.median(grades[cow]))) for cow in sorted(grades)}
+
+
+def highest_score(events):
+    """The lowest `animal_threshold` at which these walks of one cow raise no flag."""
+    if any((event["lameness"] or 0) > LamenessSettings().threshold for event in events):
+        return np.inf
+    return max(
+        (each["animal_lameness"] for each in events if each["animal_walks"] >= FEWEST_WALKS), default=0
+    )
+
+
+def figures_by_cow(walks, events, flags, held_out, rng):
+    """A cow counts as flagged if any flag ever named her. One without a score counts as 0.5."""
+    truth = true_grades(walks)
+    cows, grades = np.array(list(truth.items())).T
+    hers = [[each for each in events if each["tag"] == tag_of(cow) and each["animal_walks"]] for cow in cows]
+    scores = np.array([each[-1]["animal_lameness"] if each else 0.5 for each in hers])
+    flagged = np.isin(list(map(tag_of, cows)), [flag["tag"] or "" for flag in flags])
+    peaks, folds = np.array(list(map(highest_score, hers))), rng.permutation(len(cows)) % FOLDS
+    crossed = np.zeros(len(cows), bool)
+    for fold in range(FOLDS):
+        sound = np.minimum(peaks[(folds != fold) & (grades == 1)], 1)
+        crossed |= (folds == fold) & (peaks > np.quantile(sound, 1 - MOST_SOUND_FLAGGED))
+    result = {
+        "right tag": np.mean([each["tag"] == tag_of(w[0]) for each, w in zip(events, walks, strict=True)])
+    }
+    for name, rows, found in (
+        ("all cows", cows >= 0, flagged),
+        ("held-out cows", np.isin(cows, held_out), flagged),
+        ("threshold from other folds", cows >= 0, crossed),
+    ):
+        if found is flagged:
+            result[f"{name}: AUC by cow"] = auc(scores[rows], grades[rows] > 1)
+        for group, members in (("3 and 4", grades > 2), ("2", grades == 2), ("sound", grades == 1)):
+            result[f"{name}: flagged of {(rows & members).sum()} with {group}"] = found[rows & members].mean()
+    return result
+
+
+def sound_cows_alone(walks, events):
+    """The share that is flagged in a herd of only the sound cows."""
+    truth, scorer, animals = true_grades(walks), LamenessScorer(LamenessSettings(), {}), AnimalGaits({})
+    hers = defaultdict(list)
+    for (cow, _, _), event in zip(walks, events, strict=True):
+        if truth[cow] == 1 and event["speed"]:
+            gait = Gait._make(np.array([event[name] for name in Gait._fields], float))
+            animals.add(tag_of(cow), gait)
+            if result := scorer.score(gait):
+                score, _, count = scorer.score_animal(animals.of(tag_of(cow)))
+                hers[cow].append({"lameness": result.score, "animal_lameness": score, "animal_walks": count})
+    flagged = [highest_score(each) > LamenessSettings().animal_threshold for each in hers.values()]
+    return {"sound herd: cows flagged": np.mean(flagged)}
+
+
 def other_herds(walks, events, rng):
     """The sound walks alone; then with a quarter of them made slower and shorter in stride."""
     sound = [each for each, walk in zip(events, walks, strict=True) if walk[1] == 1 and each["speed"]]
@@ -130,8 +210,10 @@ def main():
         rng = np.random.default_rng(seed)
         shuffled = [walks[row] for row in rng.permutation(len(walks))]
         with tempfile.TemporaryDirectory() as folder:
-            events = run(shuffled, Path(folder), rng, options)
+            events, flags = run(shuffled, Path(folder), rng, options)
         results.append(figures(shuffled, events, rng) | other_herds(shuffled, events, rng))
+        results[-1] |= figures_by_cow(shuffled, events, flags, held_out_cows(options.data), rng)
+        results[-1] |= sound_cows_alone(shuffled, events)
         reasons.update(event["reason"] for event in events if event["reason"])
     for name in results[0]:
         values = [result[name] for result in results]

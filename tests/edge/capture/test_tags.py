@@ -103,8 +103,8 @@ def test_addresses(text, address):
 
 @pytest.mark.parametrize(
     "text",
-    ["", "COM3", "ttyUSB0", "/dev/ttyUSB0:9601", "/dev/ttyUSB0:0", "tcp://reader", "tcp://a:70000", "reader:4001",
-     "mqtt://farm:hunter2@broker/tags", "farm/#/tag", "reads.xlsx"],
+    ["", "COM3", "ttyUSB0", "/dev/ttyUSB0:9601", "/dev/ttyUSB0:0", "tcp://reader", "tcp://a:70000",
+     "reader:4001", "mqtt://farm:hunter2@broker/tags", "farm/#/tag", "reads.xlsx"],
 )  # fmt: skip
 def test_a_mistyped_address_is_not_taken_for_a_topic(text):
     with pytest.raises(ValueError, match="give") as refusal:
@@ -113,7 +113,7 @@ def test_a_mistyped_address_is_not_taken_for_a_topic(text):
 
 
 def test_a_file_as_a_spreadsheet_saves_it_is_handed_out_in_order(tmp_path):
-    text = f"\ufeffMonday\r\nEID;Weight;Time\r\n'040000000000007;600;2,5\r\n;;\r\n;;2\r\nLA 982 000001088420;;1\r\n"
+    text = f"\ufeffMonday\r\nEID;Weight;Time\r\n'040000000000007;600;2,5\r\n;;\r\n;;2\r\n{TAG};;1\r\n"
     (path := tmp_path / "reads.csv").write_text(text)
     reads = RecordedReads(read_tag_file(path))
     assert [reads.take(time) for time in (0, 1, 1, 9)] == [[], [(1, TAG)], [], [(2.5, "040000000000007")]]
