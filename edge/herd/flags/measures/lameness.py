@@ -37,6 +37,7 @@ LEAST_SPREAD = 2.0  # of the summed signs; in a very even herd, tiny differences
 SOUND_SPREAD = 0.6  # the deviation among sound walks, as a share of the herd's spread
 PRIOR_WALKS = 0.5  # an animal starts with this much of a middling walk, so that few walks say less
 FEWEST_WALKS = 2  # before her own score can raise the flag
+ANIMAL_WEIGHTS = 1.15, 0.7, 1.15  # of the `SIGNS`; the back tells least about the worst cases
 TAG_DIGITS = 15
 
 
@@ -81,7 +82,7 @@ class LamenessScorer:
         """Score a walk against the baseline, then add it. Return None while the baseline is too small."""
         result = None
         if len(self._baseline) >= self._settings.baseline_walks:
-            signs, deviations, _ = self._compare(np.array([gait], float), including=True)
+            signs, deviations, _ = self._compare(np.array([gait], float), (1, 1, 1), including=True)
             result = _as_score(deviations[0], signs)
             self._recent.append(result.score)
         self._walks, self._unjudged = self._walks + 1, 0
@@ -96,7 +97,7 @@ class LamenessScorer:
         """
         if not len(gaits) or len(self._baseline) < self._settings.baseline_walks:
             return None
-        signs, deviations, sound_end = self._compare(gaits, including=False)
+        signs, deviations, sound_end = self._compare(gaits, ANIMAL_WEIGHTS, including=False)
         usual = np.median(deviations) * len(gaits) / (len(gaits) + PRIOR_WALKS)
         return _as_score((usual - sound_end) / SOUND_SPREAD - 1, signs)
 
@@ -174,12 +175,15 @@ class LamenessScorer:
         state, cases = self._flag.state(), self._flag.memory().keys() | self._cow_flag.memory().keys()
         return {"state": "raised", "animals": len(cases)} if cases and state["state"] != "unknown" else state
 
-    def _compare(self, gaits: np.ndarray, including: bool) -> tuple[np.ndarray, np.ndarray, float]:
-        """Return the walks' signs, their deviations from the herd's middle, and that of its sounder end."""
+    def _compare(self, gaits: np.ndarray, weights: tuple[float, ...], including: bool) -> tuple[np.ndarray, np.ndarray, float]:
+        """Return the walks' signs, their deviations from the herd's middle, and that of its sounder end.
+
+        With `including`, the walks count as part of the herd.
+        """
         every = np.vstack((np.array(self._baseline, float), gaits))
         herd = slice(None if including else len(self._baseline))
         signs = _lameness_signs(every, every[herd])
-        totals = signs.sum(1)
+        totals = signs @ weights
         low, middle = np.percentile(totals[herd], (16, 50))  # lame animals cannot widen the sounder half
         spread = max(middle - low, LEAST_SPREAD)
         return signs[-len(gaits) :], (totals[-len(gaits) :] - middle) / spread, (low - middle) / spread
