@@ -11,12 +11,14 @@ from functools import partial
 from pathlib import Path
 
 from edge.capture.replay import is_replay
+from edge.capture.tags.links import PortInUse
 from edge.core.disk.state import check_access
 from edge.core.errors import UserError
 from edge.core.masking import masked
 from edge.daemon import installation
+from edge.daemon.cameras.tag_reader import LISTEN_S, RecordedTagSource, tag_source
 from edge.daemon.cameras.trial import frame_rate, try_checker, try_model, try_source
-from edge.daemon.cameras.views import CameraConfig
+from edge.daemon.cameras.views import BarnConfig, CameraConfig
 from edge.daemon.config import Config
 from edge.daemon.device_folder import device_folder
 from edge.detect.loading import gpu_trouble, has_gpu
@@ -70,6 +72,8 @@ def _checks(config: Config) -> Iterator[tuple[str, Callable[[], str]]]:
         yield f"model {name}", partial(try_model, config, name)
         if camera.chosen_checker() and not is_replay(camera.source):
             yield f"check {name}", partial(_checker, config, name)
+        if isinstance(camera, BarnConfig) and camera.tag_reader:
+            yield f"tags {name}", partial(_tag_reader, config, name)
 
 
 def _passes(name: str, check: Callable[[], str]) -> bool:
@@ -199,6 +203,22 @@ def _checker(config: Config, name: str) -> str:
     if not loaded:
         raise Caution(detail)
     return detail
+
+
+def _tag_reader(config: Config, name: str) -> str:
+    if not (source := tag_source(config, name)):
+        raise Caution("not used, since a recording's reads must come from a .csv file")
+    if isinstance(source, RecordedTagSource):
+        return f"{len(source.reads)} reads of {len({tag for _, tag in source.reads})} tags"
+    try:
+        tag = source.listen()
+    except PortInUse as error:
+        raise Caution(f"{error}; if that is the service, `tag_reads` in `system` shows its reads") from None
+    if not tag:
+        raise Caution(
+            f"{source.address}: is open, but read nothing in {LISTEN_S} s; try with a tag held to it"
+        )
+    return f"{source.address}: read {tag}"
 
 
 def _service() -> str:

@@ -12,7 +12,7 @@ from edge.herd.watch import DetectedFrame, WatchEvent
 
 class BarnWatch:
     def __init__(self, settings: WatchSettings, livestock: Livestock, memory: dict[str, Any] | None = None):
-        self._counting = HerdCounter(settings, livestock)
+        self._counting = HerdCounter(settings, livestock, memory)
         self._flags = FixedFlags(settings.flags, livestock, self._counting.zones, settings.expected, memory)
 
     def see(self, frame: DetectedFrame) -> list[WatchEvent]:
@@ -33,7 +33,7 @@ class BarnWatch:
         return self._counting.state() | {"flags": self._flags.state()}
 
     def memory(self) -> dict[str, Any]:
-        return self._flags.memory()
+        return self._flags.memory() | self._counting.memory()
 
 
 def still_state(settings: WatchSettings, livestock: Livestock, frame: DetectedFrame) -> dict[str, Any]:

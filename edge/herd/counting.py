@@ -1,6 +1,7 @@
 """What every fixed camera reports, in a barn or along a passage: a steady total, zones and crossings."""
 
 import logging
+from dataclasses import replace
 from itertools import zip_longest
 from typing import Any
 
@@ -10,10 +11,11 @@ from edge.core.boxes import centres
 from edge.core.detections import Detections, Interval
 from edge.herd.gates import Crossing, GateCounter
 from edge.herd.settings import WatchSettings
+from edge.herd.tagging.waiting import TagQueue
 from edge.herd.tally import Livestock, SteadyInterval, SteadyTally, Tally
 from edge.herd.tracker import PATIENCE_S, Tracker
 from edge.herd.tracks import Tracks
-from edge.herd.watch import DetectedFrame, WatchEvent
+from edge.herd.watch import DetectedFrame, Memory, WatchEvent
 from edge.herd.zones import Zones
 
 log = logging.getLogger(__name__)
@@ -34,7 +36,7 @@ def without_count(state: dict[str, Any], status: str) -> dict[str, Any]:
 
 
 class HerdCounter:
-    def __init__(self, settings: WatchSettings, livestock: Livestock):
+    def __init__(self, settings: WatchSettings, livestock: Livestock, memory: Memory | None = None):
         self.zones = Zones(settings.zones)
         self._livestock = livestock
         self._tracker = Tracker(len(livestock.classes))
@@ -44,6 +46,8 @@ class HerdCounter:
         # Gates need a tracker of their own to follow animals into an ignore zone or across a resize.
         masks = any(zone.role == "ignore" for zone in settings.zones.values())
         self._gate_tracker = Tracker(len(livestock.classes)) if masks and self._gates else None
+        line = settings.reader_line()
+        self._tags = TagQueue[WatchEvent](line, memory, "gate_antenna") if line else None
         self._time, self._size = -np.inf, (0, 0)
         self._warned = False
         self._steady: list[SteadyTally] = []
@@ -65,6 +69,12 @@ class HerdCounter:
         if self._gate_tracker:
             livestock = frame.found[self._livestock.counted[frame.found.classes]]
             at_gates = self._gate_tracker.update(livestock, frame.time)
+        if self._tags:
+            self._tags.see(frame, at_gates)
+            # A gate returns the class that it was given, so that number also carries the track's id.
+            at_gates = replace(
+                at_gates, classes=at_gates.ids * len(self._livestock.classes) + at_gates.classes
+            )
         crossings = {name: gate.update(at_gates, frame.time, *size) for name, gate in self._gates.items()}
         if self._gates and len(animals):
             self._warn_if_slow()
@@ -87,7 +97,10 @@ class HerdCounter:
         self._tracker.forget()
         if self._gate_tracker:
             self._gate_tracker.forget()
-        return self._events({name: gate.finish() for name, gate in self._gates.items()})
+        return self._events({name: gate.finish() for name, gate in self._gates.items()}, last=True)
+
+    def memory(self) -> Memory:
+        return self._tags.memory() if self._tags else {}
 
     @property
     def total(self) -> int | None:
@@ -129,12 +142,13 @@ class HerdCounter:
         held = self.zones.holding(points, frame.width, frame.height)
         return [self._livestock.count(each) for each in (classes, *(classes[rows] for rows in held.T))]
 
-    def _events(self, crossings: dict[str, list[Crossing]]) -> list[WatchEvent]:
-        events = [
-            WatchEvent(
-                "crossing", time, {"gate": gate, "direction": way, "class": self._livestock.classes[kind]}
-            )
-            for gate, each in crossings.items()
-            for time, way, kind in each
-        ]
-        return sorted(events, key=lambda event: event.time)
+    def _events(self, crossings: dict[str, list[Crossing]], last: bool = False) -> list[WatchEvent]:
+        """Return the crossings whose tags are settled, or all if no more frames follow."""
+        if not self._tags:
+            return []
+        new = [(*crossing, gate) for gate, each in crossings.items() for crossing in each]
+        for time, way, number, gate in sorted(new, key=lambda crossing: crossing[0]):
+            track, kind = divmod(number, len(self._livestock.classes))
+            fields = {"gate": gate, "direction": way, "class": self._livestock.classes[kind]}
+            self._tags.add(track, time, WatchEvent("crossing", time, fields))
+        return [replace(event, fields=event.fields | {"tag": tag}) for event, tag in self._tags.release(last)]

@@ -77,9 +77,18 @@ class WatchSettings(Section):
         {}, description="Areas that count the animals in them, or mask them"
     )
     flags: AllFlagSettings = Field(default_factory=AllFlagSettings, description="Health flags, by name")
+    tag_gate: str | None = Field(
+        None, description="The gate at the tag reader's antenna; by default the first"
+    )
+
+    def reader_line(self) -> tuple[Point, Point] | None:
+        """Return the line of the gate at which ear tags are read, if the camera has gates."""
+        return self.gates[self.tag_gate or next(iter(self.gates))].line if self.gates else None
 
     @model_validator(mode="after")
     def _gates_can_count(self) -> "WatchSettings":
+        if self.tag_gate is not None and self.tag_gate not in self.gates:
+            raise ValueError(f"`tag_gate` names no gate of this camera; its gates are {list(self.gates)}")
         for name, gate in self.gates.items():
             if not gate.open_stretches(self.zones.values()).any():
                 raise ValueError(

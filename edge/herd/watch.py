@@ -1,5 +1,6 @@
 """The contract between the daemon and the logic behind a camera, whatever its view."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
@@ -24,6 +25,7 @@ class DetectedFrame:
     picture: Picture | None = None  # recorded detections have none
     still: str | None = None  # a still's file, or "" if that is unknown; None for a frame of a video
     disputed: bool = False  # a checker disagrees with the model that made `found`
+    reads: Sequence[tuple[float, str]] | None = None  # the time and tag of each new read; None with no reader
 
 
 @dataclass(frozen=True)

@@ -31,6 +31,9 @@ Check = Annotated[
     Literal["unchecked", "agrees", "disagrees"], Field(description="What a second model says of this count")
 ]
 Kind = Annotated[str, Field(alias="class", description="The model's name for the animal")]
+Tag = Annotated[
+    str | None, Field(pattern=r"^[0-9]{15}$", description="The animal's ear tag; null if unread or unclear")
+]
 
 SEEING = ("ok", "saturated", "checking", "unsure")  # the statuses of a fixed camera that has no fault
 
@@ -122,6 +125,7 @@ class CrossingEvent(EventPayload):
     gate: str
     direction: Literal["in", "out"]
     class_: Kind
+    tag: Tag = None
     in_doubt: bool = Field(False, description="Present, and true, only while a checker disagrees")
 
 
@@ -149,6 +153,7 @@ class FlagEvent(EventPayload):
     animals: Count
     position: tuple[float, float] | None = Field(description="x and y, as fractions of the frame")
     boxes: list[tuple[float, float, float, float]] = Field(description="Corners, as fractions of the frame")
+    tag: Tag = Field(None, description="Only for `lameness`: the animal's ear tag, or null")
 
 
 class WalkEvent(EventPayload):
@@ -157,6 +162,9 @@ class WalkEvent(EventPayload):
     direction: Literal["left", "right"]
     duration_s: float
     lameness: Share | None = Field(description="Null when the walk cannot be judged")
+    tag: Tag = None
+    animal_lameness: Share | None = Field(None, description="That animal's score over her recent walks")
+    animal_walks: Count = Field(0, description="How many walks `animal_lameness` rests on")
     reason: str | None = Field(description="Why it cannot be judged")
     head_drop: float | None = Field(description="In body heights")
     head_bob: float | None = Field(description="In body heights")
@@ -201,6 +209,8 @@ class Pipeline(BaseModel):
     problem: str | None = None
     checks: Count = Field(0, description="Second opinions since the start")
     check_problem: str | None = Field(None, description="Why its count is not being checked")
+    tag_reads: Count = Field(0, description="Ear tags read since the start; absent without a reader")
+    tag_problem: str | None = Field(None, description="Why its tag reader is not heard")
 
 
 class System(Payload):
@@ -260,6 +270,7 @@ class CameraInfo:
     flags: Sequence[str] = ()
     shapes: Mapping[str, Any] = field(default_factory=dict)  # the settings of its gates and zones
     checked_by: str | None = None  # the model that gives a second opinion
+    reads_tags: bool = False
 
 
 def topic(device: str, subtopic: str) -> str:

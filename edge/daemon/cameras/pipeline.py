@@ -3,6 +3,7 @@
 import logging
 import math
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -37,6 +38,7 @@ class CameraPipeline:
         self._setup, self.watch, self._report = setup, watch, report
         self._display = display
         self.sampler: Sampler | None = None
+        self.take_reads: Callable[[float], list[tuple[float, str]]] | None = None  # of tags, up to a time
         skipped = setup.settings.skip_checks | setup.settings.unchecked_faults
         self.checks = CameraChecks(skipped, setup.settings.stall_timeout_s)
         self.status: str | None = None
@@ -65,11 +67,12 @@ class CameraPipeline:
         fault = self.checks.fault(time, size, picture, found.boxes)
         if fault == "resized" and self.checks.view_is_sound and not found.saturated:
             self._note_gap(time, seeing=True)
-            events = self.watch.see(frame)  # gates go on
+            events = self.watch.see(self._with_reads(frame))  # gates go on
             self._update(time, fault, events + self.watch.miss(time, fault), picture)
         elif not fault:
             self._note_gap(time, seeing=not found.saturated)
-            self._update(time, "saturated" if found.saturated else "ok", self.watch.see(frame), picture)
+            events = self.watch.see(self._with_reads(frame))
+            self._update(time, "saturated" if found.saturated else "ok", events, picture)
             if self.sampler and picture is not None and not found.saturated:
                 self.sampler.see(time, picture)
         elif self.status != "ok" or time - self._seen_at > FLICKER_S:
@@ -88,6 +91,9 @@ class CameraPipeline:
     def finish(self, complete: bool = True) -> None:
         if (events := self.watch.finish(complete)) or self._last_state_due:
             self._report.update(self.time, self.watch.state(), events, self.watch.memory, final=True)
+
+    def _with_reads(self, frame: DetectedFrame) -> DetectedFrame:
+        return replace(frame, reads=self.take_reads(frame.time)) if self.take_reads else frame
 
     def _see_still(self, frame: DetectedFrame) -> None:
         """Publish a state for every still. The checks of the camera need a video, so none is made."""

@@ -14,6 +14,7 @@ from edge.capture.sources import Recording, media_files
 from edge.core.disk.credentials import read_secret
 from edge.core.errors import UserError
 from edge.core.species import Meaning, meaning_of
+from edge.daemon.cameras.tag_reader import TagSource, tag_source
 from edge.daemon.cameras.views import CameraConfig
 from edge.daemon.config import Config
 from edge.detect.detector import Detector
@@ -56,10 +57,11 @@ class CameraSetup:
 
     checker: LoadedModel | None = None  # gives a second opinion
     no_checker_because: str | None = field(default=None, compare=False)
+    tags: TagSource | None = None
 
     def info(self) -> CameraInfo:
         stock, reported = self.livestock, self.settings.reports_on(self.livestock)
-        names = stock.names
+        names, reported["reads_tags"] = stock.names, bool(self.tags)
         if self.checker:
             names = list(dict.fromkeys([*names, *self.checker.livestock.names]))
             reported["flags"].append(NEEDS_TEACHING)
@@ -102,6 +104,7 @@ def set_up_cameras(
     loader, setups = _Loader(config, running), {}
     for name, settings in config.cameras.items():
         recording = (sources or {}).get(name) or open_recording(settings.source, config.classes)
+        tags = tag_source(config, name)
         network: Network = ()
         detector = checker = complaint = None
         if isinstance(recording, Replay):
@@ -114,7 +117,7 @@ def set_up_cameras(
         if settings.too_slow():
             settings = settings.model_copy(update={"max_fps": GATE_FPS})
         parts = network, settings.file_content(), livestock, detector, recording, checker, complaint
-        setups[name] = CameraSetup(name, logged_in(settings), config.classes, *parts)
+        setups[name] = CameraSetup(name, logged_in(settings), config.classes, *parts, tags)
     return setups
 
 

@@ -4,6 +4,7 @@ import logging
 import time
 from contextlib import closing
 from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
 
 from edge.capture.address import is_live
@@ -13,6 +14,7 @@ from edge.capture.tags.live import LiveReader, lines_of, not_a_tag
 from edge.capture.tags.numbers import tag_number, text_of_message
 from edge.capture.tags.recorded import RecordedReads, read_tag_file
 from edge.core.errors import UserError
+from edge.daemon.cameras.views import BarnConfig
 from edge.daemon.config import Config
 from edge.report.mqtt.broker import MqttSettings
 from edge.report.mqtt.subscription import payloads_of
@@ -42,10 +44,11 @@ class LiveTagSource:
 
     def listen(self) -> str | None:
         """Listen for LISTEN_S, and return the first tag. Raise UserError if only other text comes."""
-        deadline, unknown = time.monotonic() + LISTEN_S, None
         with closing(lines_of(self.connect())) as batches:
+            batches_from_start = chain([next(batches)], batches)  # connecting may take a while
+            deadline, unknown = time.monotonic() + LISTEN_S, None
             while time.monotonic() < deadline:
-                for line in next(batches):
+                for line in next(batches_from_start):
                     if tag := tag_number(line):
                         return tag
                     unknown = line
@@ -68,9 +71,13 @@ TagSource = LiveTagSource | RecordedTagSource
 def tag_source(config: Config, name: str) -> TagSource | None:
     """Return where a camera's reads come from. Raise UserError if they cannot go with its frames."""
     camera, key = config.cameras[name], f"cameras.{name}.tag_reader"
-    if not (text := camera.chosen_tag_reader()):
+    if not isinstance(camera, BarnConfig) or not camera.tag_reader:
         return None
-    if isinstance(address := reader_address(text), Path):
+    if not camera.follows_walks:
+        log.warning("%s: names only walks and crossings; draw a gate at the reader's antenna", key)
+    elif len(camera.gates) > 1 and not camera.tag_gate:
+        log.warning("%s: is taken to be at gate `%s`; say so with `tag_gate`", key, next(iter(camera.gates)))
+    if isinstance(address := reader_address(camera.tag_reader), Path):
         if is_live(camera.source):
             raise UserError(f"{key}: a file of reads goes with a recording; give the reader's own address")
         return RecordedTagSource(read_tag_file(address))

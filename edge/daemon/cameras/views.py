@@ -9,6 +9,7 @@ from pydantic import Field, ValidationInfo, field_validator
 
 from edge.capture.address import has_password, is_live, login_of
 from edge.capture.settings import CaptureSettings
+from edge.capture.tags.address import READER_FORMS, reader_address
 from edge.core.validation import beside_file
 from edge.daemon.cameras.drone_model import default_drone_model
 from edge.detect.models.defaults import EXPERT, HERD
@@ -104,6 +105,13 @@ class BarnConfig(CameraConfig, WatchSettings):
     check_with: str | bool | None = Field(
         None, description="The model that checks `model`, or `false`; by default `expert` checks `herd`"
     )
+    tag_reader: str | None = Field(None, description=f"Where ear tags are read: {READER_FORMS}")
+
+    @field_validator("tag_reader")
+    @classmethod
+    def _reader_or_file(cls, reader: str, info: ValidationInfo) -> str:
+        address = reader_address(reader)
+        return str(beside_file(address, info).absolute()) if isinstance(address, Path) else reader
 
     @field_validator("check_with", mode="before")
     @classmethod

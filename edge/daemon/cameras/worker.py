@@ -9,6 +9,7 @@ from contextlib import ExitStack, closing
 from pathlib import Path
 from typing import Any
 
+from edge.capture.tags.live import LiveReader
 from edge.core.errors import UserError
 from edge.core.masking import masked
 from edge.daemon.cameras.checker import CameraChecker, CheckQueue
@@ -75,10 +76,12 @@ class Worker(ABC):
         now, frames = time.monotonic(), self._frames
         fps = (frames - self._frames_measured) / max(now - self._measured_at, 1e-3)
         self._measured_at, self._frames_measured = now, frames
-        checking: dict[str, Any] = {"checks": 0, "check_problem": self.setup.no_checker_because}
+        extras: dict[str, Any] = {"checks": 0, "check_problem": self.setup.no_checker_because}
         if self._checker:
-            checking = {"checks": self._checker.checks, "check_problem": self._checker.problem}
-        return {"fps": round(fps, 1), "frames": frames, "dropped": 0, "problem": self.problem} | checking
+            extras = {"checks": self._checker.checks, "check_problem": self._checker.problem}
+        if reader := self._tag_reader:
+            extras |= {"tag_reads": reader.count, "tag_problem": reader.problem}
+        return {"fps": round(fps, 1), "frames": frames, "dropped": 0, "problem": self.problem} | extras
 
     def _open_pipeline(self) -> None:
         report = self._reporter.camera(self.setup.name, self._origin)
@@ -89,6 +92,7 @@ class Worker(ABC):
         if self._checker:
             watch = setup.settings.checked(watch, setup.livestock, self._checker, report.memory)
         self._pipeline = CameraPipeline(setup, watch, report, self._reporter.display)
+        self._open_tag_reader()
         if setup.settings.review_mb and folder and setup.detector:
             self._pipeline.sampler = self.resources.enter_context(closing(Sampler(setup, folder)))
             if self._checker:
@@ -97,6 +101,14 @@ class Worker(ABC):
             unstored = "a dry run, or a recording with no broker, stores nothing"
             reason = unstored if setup.detector else "it has no pictures"
             log.warning("%s: no frames are kept for review, since %s", setup.name, reason)
+
+    def _open_tag_reader(self) -> None:
+        self._tag_reader = reader = self.setup.tags.open(self.setup.name) if self.setup.tags else None
+        self._pipeline.take_reads = reader.take if reader else None
+        if isinstance(reader, LiveReader):
+            self.resources.enter_context(closing(reader)).start()
+            if self.setup.recording is not None:  # a pipe, whose frames have a clock of their own
+                self._pipeline.take_reads = lambda now: [(now, tag) for _, tag in reader.take(math.inf)]
 
     def _note_failure(self, error: Exception) -> None:
         expected = isinstance(error, UserError | OSError)

@@ -32,6 +32,7 @@ class PassageWatch:
         middle = float(np.mean(line, 0)[0]) if (line := settings.reader_line()) else 0.5
         self._tags = TagQueue[Walk](((middle, 0), (middle, 1)), memory, "walk_antenna")
         self._time, self._size, self._review_due = -np.inf, (1, 1), -np.inf
+        self._disputed = False  # then wrong boxes must not count against an animal
 
     def see(self, frame: DetectedFrame) -> list[WatchEvent]:
         if self._time == -np.inf and not self._walks.knows_heads:
@@ -40,6 +41,7 @@ class PassageWatch:
         step, self._time, self._size = frame.time - self._time, frame.time, (frame.width, frame.height)
         seen_s = step if 0 < step < LONGEST_STEP_S else 0
         self._animals.advance(frame.local_time, seen_s)
+        self._disputed = frame.disputed
         self._tags.see(frame, tracks)
         events += self._report(self._walks.see(frame, tracks))
         if frame.time >= self._review_due:
@@ -80,7 +82,7 @@ class PassageWatch:
         else:
             result = self._lameness.score(gait)
             measures = {"reason": None if result else "learning"} | gait.as_json()
-            if tag:
+            if tag and not self._disputed:
                 self._animals.add(tag, gait)
         hers = self._lameness.score_animal(self._animals.of(tag)) if tag else None
         fields = {
@@ -93,5 +95,7 @@ class PassageWatch:
             "animal_walks": hers.walks if hers else 0,
         }
         pictured = (walk.box[None], walk.picture) if tag and walk.picture is not None else (None, None)
-        flags = self._lameness.judge(walk, self._size, result, tag, hers) if result else []
+        flags = (
+            self._lameness.judge(walk, self._size, result, tag, hers) if result and not self._disputed else []
+        )
         return [WatchEvent("walk", walk.ended_at, fields | measures, *pictured), *flags]

@@ -75,6 +75,9 @@ def _components(device: str, cameras: Mapping[str, CameraInfo]) -> dict[str, dic
             add((camera, "camera"), fault | state)
         for path, entity in _readings(info, state["state_topic"]):
             add((camera, *path), entity | state | {"name": f"{camera} {entity['name']}"}, *seeing)
+        if info.reads_tags:
+            fault = _problem(f"{camera} tag reader", _at("cameras", camera, "tag_problem"))
+            add((camera, "tag reader"), fault | _DIAGNOSTIC | {"state_topic": topic(device, "system")})
         if info.flags:
             picture = {"image_topic": topic(device, f"{camera}/snapshot"), "content_type": "image/jpeg"}
             add((camera, "snapshot"), {"platform": "image", "name": f"{camera} snapshot"} | picture)

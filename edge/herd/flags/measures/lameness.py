@@ -175,7 +175,9 @@ class LamenessScorer:
         state, cases = self._flag.state(), self._flag.memory().keys() | self._cow_flag.memory().keys()
         return {"state": "raised", "animals": len(cases)} if cases and state["state"] != "unknown" else state
 
-    def _compare(self, gaits: np.ndarray, weights: tuple[float, ...], including: bool) -> tuple[np.ndarray, np.ndarray, float]:
+    def _compare(
+        self, gaits: np.ndarray, weights: tuple[float, ...], including: bool
+    ) -> tuple[np.ndarray, np.ndarray, float]:
         """Return the walks' signs, their deviations from the herd's middle, and that of its sounder end.
 
         With `including`, the walks count as part of the herd.
