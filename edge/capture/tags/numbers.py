@@ -9,7 +9,7 @@ _ID_BITS = 38  # of the animal's own number; the country's or maker's code has 1
 
 _GAP = r"[ \t,;_.-]"
 # The flags are the retagging counter and the reserved and data-block fields.
-_FLAGS = rf"(?:\d{{5}}{_GAP}\d{_GAP}|\d{{4,5}}{_GAP}|\d{_GAP})"
+_FLAGS = rf"(?:\d{{5}}{_GAP}\d{_GAP}|\d{_GAP})"
 _KIND = rf"(?:[#LXG]?A|[#LXG]|FDX(?:-?B)?|HDX)?{_GAP}?"
 _DATE = r"(?:[ \t,;]+\d{1,4}[-/.:]\d[\d\s,;:./TZ+-]*)?"
 _DECIMAL = (

@@ -4,7 +4,8 @@ Nobody has to measure that. Every hypothesis on a grid keeps a weight, which eac
 Distances are in body lengths.
 """
 
-from collections.abc import Sequence
+import math
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -13,12 +14,13 @@ from edge.core.versions import check_format
 from edge.herd.tagging.paths import AnimalPath, Line
 
 FORMAT = 1  # a change to the grid needs a new one
-PLACES = np.linspace(-3.5, 3.5, 141)  # of the antenna, from the line
-LEADS = np.array([0, 0.25, 0.5])  # of the body's centre behind the antenna, when the tag is read
-SPREADS = np.array([0.1, 0.17, 0.28, 0.42])
+PLACES = np.linspace(-3.5, 3.5, 141, dtype=np.float32)  # of the antenna, from the line
+LEADS = np.array([0, 0.25, 0.5], np.float32)  # of the body's centre behind the antenna, when the tag is read
+SPREADS = np.array([0.1, 0.17, 0.28, 0.42], np.float32)
 # The share of reads that come early, by how much at most, and the share that come late.
 HABITS = np.array(
-    [(early, reach, late) for early, reach in ((0.02, 1.3), (0.2, 0.7), (0.2, 1.3)) for late in (0.003, 0.1)]
+    [(early, reach, late) for early, reach in ((0.02, 1.3), (0.2, 0.7), (0.2, 1.3)) for late in (0.003, 0.1)],
+    np.float32,
 )
 LATE_REACH = 1.3
 GRID = len(PLACES), len(LEADS), len(SPREADS), len(HABITS)
@@ -26,16 +28,14 @@ GRID = len(PLACES), len(LEADS), len(SPREADS), len(HABITS)
 READ_ODDS = 9  # that an animal's tag is read at all
 STRAY_READS = 0.005  # for each body length: of animals that the camera does not see
 ANYWHERE = 0.4  # the density of a read that says nothing about its place
-UNEXPLAINED = (
-    1e-4  # the fit of a read that no animal explains. At the ends of a file, it exposes a wrong place.
-)
+OWN_READ = READ_ODDS * ANYWHERE / STRAY_READS  # the odds of such a read against a stray one
 NEVER_ON_TIME = 0.003  # the share of the tags that are read several times, but never at the antenna
 GUESS_ERROR = 0.15  # of the distance that an animal is taken to have walked out of sight
 MEMORY = 200  # animals
 LOWEST_WEIGHT = -40.0  # as a logarithm, so that a moved antenna is found again
 # In an evenly spaced file, a place one animal further on fits equally well. Chance must not decide that.
 CHANCE_LEAD = 0.1
-MOST_STORED, MOST_WEIGHED = 200, 2000
+MOST_WEIGHED = 2000  # hypotheses, for one decision
 
 _AXES = np.indices(GRID).reshape(len(GRID), -1)
 # The antenna is most likely at the line.
@@ -50,19 +50,24 @@ class Antenna:
         self._line = np.array(line).tolist()
         memory = memory if memory.get("line") == self._line else {}
         self._length, self._animals = memory.get("length", 0.0), memory.get("animals", 0)
-        self._evidence = np.full(_AXES.shape[1], memory.get("rest", 0.0))
-        self._evidence[memory.get("hypotheses", [])] = memory.get("evidence", [])
+        self._evidence = np.zeros(_AXES.shape[1])  # the logarithm of each hypothesis's likelihood
+        if memory:
+            self._evidence = np.add.outer(memory["positions"], memory["manners"]).ravel().clip(LOWEST_WEIGHT)
+        self._claims: dict[int, np.ndarray] = {}  # for each hypothesis, the odds that a track has its tag
 
-    def learn(self, times: np.ndarray, paths: Sequence[AnimalPath]) -> None:
-        """Update the weights with the reads of one tag, which may be that of any of these animals."""
-        if not (paths := [path for path in paths if path.passes]):
+    def learn(self, times: np.ndarray, paths: Mapping[int, AnimalPath]) -> None:
+        """Update the weights with the reads of one tag, which may be that of any of these tracks."""
+        if not (paths := {track: path for track, path in paths.items() if path.passes}):
             return
         self._animals = min(self._animals + 1, MEMORY)
-        self._length += (max(path.length for path in paths) - self._length) / self._animals
-        fits = self._fits(times, paths, np.arange(len(self._evidence)))
-        evidence = (self._evidence * (1 - 1 / MEMORY) + np.log(fits.sum(1) + UNEXPLAINED)).reshape(
-            len(PLACES), -1
-        )
+        self._length += (max(path.length for path in paths.values()) - self._length) / self._animals
+        odds = OWN_READ * self._fits(times, list(paths.values()), np.arange(len(self._evidence)))
+        # An animal has one tag. At the head of a file, that exposes a place that is one animal out.
+        claims = np.stack([self._claims.get(track, np.zeros(len(odds))) for track in paths], 1)
+        offers = odds / (1 + claims)
+        total = 1 + offers.sum(1)
+        self._claims = dict(zip(paths, (claims + odds / (total[:, None] - offers)).T, strict=True))
+        evidence = (self._evidence * (1 - 1 / MEMORY) + np.log(total)).reshape(len(PLACES), -1)
         evidence -= evidence.max()
         evidence += np.minimum(-evidence.max(1, keepdims=True), CHANCE_LEAD)
         self._evidence = evidence.ravel().clip(LOWEST_WEIGHT)
@@ -85,7 +90,7 @@ class Antenna:
         There is a row for each hypothesis, and a column for each animal.
         """
         # Repeats are not independent, so any number of them weighs as much as two reads.
-        return READ_ODDS * ANYWHERE / STRAY_READS * self._fits(times, paths, hypotheses) ** min(len(times), 2)
+        return OWN_READ * self._fits(times, paths, hypotheses) ** min(len(times), 2)
 
     def _fits(self, times: np.ndarray, paths: Sequence[AnimalPath], hypotheses: np.ndarray) -> np.ndarray:
         """Return how much likelier than anywhere a typical one of the reads is, if it is each animal's."""
@@ -99,22 +104,22 @@ class Antenna:
         return fits * np.where(at_antenna | (len(times) == 1), 1, NEVER_ON_TIME)
 
     def memory(self) -> dict[str, Any]:
-        order = np.argsort(-self._evidence)
+        """Return the best evidence for each position and for each manner of reading, which is much less."""
+        evidence = self._evidence.reshape(len(PLACES) * len(LEADS), -1)
         return {
             "format": FORMAT,
             "line": self._line,
             "length": self._length,
             "animals": self._animals,
-            "hypotheses": order[:MOST_STORED].tolist(),
-            "evidence": self._evidence[order[:MOST_STORED]].round(1).tolist(),
-            "rest": round(float(self._evidence[order[MOST_STORED]]), 1),
+            "positions": evidence.max(1).round(1).tolist(),
+            "manners": evidence.max(0).round(1).tolist(),
         }
 
 
 def _density(past: np.ndarray, spread: np.ndarray, habits: np.ndarray) -> np.ndarray:
     """Return the probability density of a read when the tag is `past` the antenna by so much."""
     early, early_reach, late = np.moveaxis(habits, -1, 0)
-    on_time = np.exp(-((past / spread) ** 2) / 2) / (np.sqrt(2 * np.pi) * spread)
+    on_time = np.exp(-((past / spread) ** 2) / 2) / (math.sqrt(2 * math.pi) * spread)
     share, reach = np.where(past < 0, early, late), np.where(past < 0, early_reach, LATE_REACH)
     off_time = share / reach * (1 - np.tanh((abs(past) - reach) / spread)) / 2
     return (1 - early - late) * on_time + off_time + 1e-6

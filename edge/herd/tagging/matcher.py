@@ -96,7 +96,7 @@ class TagMatcher:
         for visit in self._visits:
             if not visit.learnt and visit.times[-1] <= until:
                 paths = self._candidates(visit.times[0] - 2 * GUESS_S, visit.times[-1] + 2 * GUESS_S)
-                self._antenna.learn(visit.sample(), list(paths.values()))
+                self._antenna.learn(visit.sample(), paths)
                 visit.learnt = True
 
     def _candidates(self, start: float, end: float) -> dict[int, AnimalPath]:
