@@ -61,7 +61,7 @@ def frames_of(points, rng, options):
 
 
 def run(walks, folder, rng, options):
-    """The event of each walk, and the flags that were raised. Her tag is read as her head passes the middle."""
+    """The event of each walk, and the flags that were raised. A tag is read in the middle."""
     reads = ["time,tag"]
     with (folder / "walks.jsonl").open("w") as file:
         for slot, (cow, _, points) in enumerate(walks):

@@ -89,7 +89,7 @@ class PathLog:
         return abs(places.real) - abs(end - start) / 2, places.imag
 
     def _path(self, rows: np.ndarray) -> AnimalPath:
-        """Return a track's path. Where the border cuts a box off, its other edge tells where the animal is."""
+        """Return a track's path. Where the border cuts a box off, its other edge gives the place."""
         near, far = rows["box"][:, :2], rows["box"][:, 2:]
         cut_near, cut_far = near < EDGE * self._corner, far > (1 - EDGE) * self._corner
         whole = ~(cut_near | cut_far).any(1)
