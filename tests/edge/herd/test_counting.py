@@ -140,7 +140,7 @@ def test_a_crossing_has_the_class_that_most_frames_gave():
     path = route((400, 360), (880, 360))
     frames = [exactly(point, classes=int(25 < n < 40 or n == 0)) for n, point in enumerate(path)]
     (event,) = show(watch_of(gates={"door": DOOR}), frames)
-    assert event.fields == {"gate": "door", "direction": "in", "class": "cattle"}
+    assert event.fields == {"gate": "door", "direction": "in", "class": "cattle", "tag": None}
     assert 3 < event.time < 3.6
     assert counted(exactly(point, classes=2) for point in path) == (0, 0)
 
