@@ -1,0 +1,125 @@
+"""Learns where animals are when their tags are read, and how early or late the reads may come.
+
+Nobody has to measure that. Every hypothesis on a grid keeps a weight, which each read updates by Bayes' rule.
+Distances are in body lengths.
+"""
+
+import math
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from edge.core.versions import check_format
+from edge.herd.tagging.paths import AnimalPath, Line
+
+FORMAT = 1  # a change to the grid needs a new one
+PLACES = np.linspace(-3.5, 3.5, 141, dtype=np.float32)  # of the antenna, from the line
+LEADS = np.array([0, 0.25, 0.5], np.float32)  # of the body's centre behind the antenna, when the tag is read
+SPREADS = np.array([0.1, 0.17, 0.28, 0.42], np.float32)
+# The share of reads that come early, by how much at most, and the share that come late.
+HABITS = np.array(
+    [(early, reach, late) for early, reach in ((0.02, 1.3), (0.2, 0.7), (0.2, 1.3)) for late in (0.003, 0.1)],
+    np.float32,
+)
+LATE_REACH = 1.3
+GRID = len(PLACES), len(LEADS), len(SPREADS), len(HABITS)
+
+READ_ODDS = 9  # that an animal's tag is read at all
+STRAY_READS = 0.005  # for each body length: of animals that the camera does not see
+ANYWHERE = 0.4  # the density of a read that says nothing about its place
+OWN_READ = READ_ODDS * ANYWHERE / STRAY_READS  # the odds of such a read against a stray one
+NEVER_ON_TIME = 0.003  # the share of the tags that are read several times, but never at the antenna
+GUESS_ERROR = 0.15  # of the distance that an animal is taken to have walked out of sight
+MEMORY = 200  # animals
+LOWEST_WEIGHT = -40.0  # as a logarithm, so that a moved antenna is found again
+# In an evenly spaced file, a place one animal further on fits equally well. Chance must not decide that.
+CHANCE_LEAD = 0.1
+MOST_WEIGHED = 2000  # hypotheses, for one decision
+
+_AXES = np.indices(GRID).reshape(len(GRID), -1)
+# The antenna is most likely at the line.
+_PRIOR = np.log(
+    0.98 / 0.2 * np.exp(-((PLACES / 0.2) ** 2) / 2) + 0.02 / 1.5 * np.exp(-((PLACES / 1.5) ** 2) / 2)
+)
+
+
+class Antenna:
+    def __init__(self, line: Line, memory: dict[str, Any]):
+        check_format("the tag reader's place in the state folder", memory.get("format", FORMAT), FORMAT)
+        self._line = np.array(line).tolist()
+        memory = memory if memory.get("line") == self._line else {}
+        self._length, self._animals = memory.get("length", 0.0), memory.get("animals", 0)
+        self._evidence = np.zeros(_AXES.shape[1])  # the logarithm of each hypothesis's likelihood
+        if memory:
+            self._evidence = np.add.outer(memory["positions"], memory["manners"]).ravel().clip(LOWEST_WEIGHT)
+        self._claims: dict[int, np.ndarray] = {}  # for each hypothesis, the odds that a track has its tag
+
+    def learn(self, times: np.ndarray, paths: Mapping[int, AnimalPath]) -> None:
+        """Update the weights with the reads of one tag, which may be that of any of these tracks."""
+        if not (paths := {track: path for track, path in paths.items() if path.passes}):
+            return
+        self._animals = min(self._animals + 1, MEMORY)
+        self._length += (max(path.length for path in paths.values()) - self._length) / self._animals
+        odds = OWN_READ * self._fits(times, list(paths.values()), np.arange(len(self._evidence)))
+        # An animal has one tag. At the head of a file, that exposes a place that is one animal out.
+        claims = np.stack([self._claims.get(track, np.zeros(len(odds))) for track in paths], 1)
+        offers = odds / (1 + claims)
+        total = 1 + offers.sum(1)
+        self._claims = dict(zip(paths, (claims + odds / (total[:, None] - offers)).T, strict=True))
+        evidence = (self._evidence * (1 - 1 / MEMORY) + np.log(total)).reshape(len(PLACES), -1)
+        evidence -= evidence.max()
+        evidence += np.minimum(-evidence.max(1, keepdims=True), CHANCE_LEAD)
+        self._evidence = evidence.ravel().clip(LOWEST_WEIGHT)
+
+    def likeliest(self) -> tuple[np.ndarray, np.ndarray]:
+        """Return the hypotheses that matter, and their probabilities."""
+        logarithms = self._evidence + _PRIOR[_AXES[0]]
+        weights = np.exp(logarithms - logarithms.max())
+        order = np.argsort(-weights)
+        cumulative = weights[order].cumsum() / weights.sum()
+        # Even steps through the cumulative weight thin out a long tail without ignoring it.
+        picked, counts = np.unique(
+            cumulative.searchsorted((np.arange(MOST_WEIGHED) + 0.5) / MOST_WEIGHED), return_counts=True
+        )
+        return order[picked], counts / MOST_WEIGHED
+
+    def odds(self, times: np.ndarray, paths: Sequence[AnimalPath], hypotheses: np.ndarray) -> np.ndarray:
+        """Return the odds that reads at these times are each animal's, against their being nobody's.
+
+        There is a row for each hypothesis, and a column for each animal.
+        """
+        # Repeats are not independent, so any number of them weighs as much as two reads.
+        return OWN_READ * self._fits(times, paths, hypotheses) ** min(len(times), 2)
+
+    def _fits(self, times: np.ndarray, paths: Sequence[AnimalPath], hypotheses: np.ndarray) -> np.ndarray:
+        """Return how much likelier than anywhere a typical one of the reads is, if it is each animal's."""
+        length = self._length or max(path.length for path in paths)
+        places, headings, guessed = np.stack([path.at(times) for path in paths], 1).astype(np.float32)
+        place, lead, spread, habit = _AXES[:, hypotheses, None, None]
+        past = (np.nan_to_num(places / length, nan=99) - PLACES[place]) * headings + LEADS[lead]
+        spreads = np.hypot(SPREADS[spread], GUESS_ERROR * guessed / length)
+        fits = np.exp(np.log(_density(past, spreads, HABITS[habit]) / ANYWHERE).mean(2))
+        at_antenna = (abs(past) < 3 * spreads).any(2)
+        return fits * np.where(at_antenna | (len(times) == 1), 1, NEVER_ON_TIME)
+
+    def memory(self) -> dict[str, Any]:
+        """Return the best evidence for each position and for each manner of reading, which is much less."""
+        evidence = self._evidence.reshape(len(PLACES) * len(LEADS), -1)
+        return {
+            "format": FORMAT,
+            "line": self._line,
+            "length": self._length,
+            "animals": self._animals,
+            "positions": evidence.max(1).round(1).tolist(),
+            "manners": evidence.max(0).round(1).tolist(),
+        }
+
+
+def _density(past: np.ndarray, spread: np.ndarray, habits: np.ndarray) -> np.ndarray:
+    """Return the probability density of a read when the tag is `past` the antenna by so much."""
+    early, early_reach, late = np.moveaxis(habits, -1, 0)
+    on_time = np.exp(-((past / spread) ** 2) / 2) / (math.sqrt(2 * math.pi) * spread)
+    share, reach = np.where(past < 0, early, late), np.where(past < 0, early_reach, LATE_REACH)
+    off_time = share / reach * (1 - np.tanh((abs(past) - reach) / spread)) / 2
+    return (1 - early - late) * on_time + off_time + 1e-6
