@@ -2,8 +2,9 @@
 
 from typing import Any
 
-from edge.herd.counting import HerdCounter
+from edge.herd.counting import HerdCounter, without_count
 from edge.herd.flags.fixed import FixedFlags
+from edge.herd.opinion.agreement import NEEDS_TEACHING
 from edge.herd.settings import WatchSettings
 from edge.herd.tally import Livestock
 from edge.herd.watch import DetectedFrame, WatchEvent
@@ -11,11 +12,14 @@ from edge.herd.watch import DetectedFrame, WatchEvent
 
 class BarnWatch:
     def __init__(self, settings: WatchSettings, livestock: Livestock, memory: dict[str, Any] | None = None):
-        self._counting = HerdCounter(settings, livestock)
+        self._counting = HerdCounter(settings, livestock, memory)
         self._flags = FixedFlags(settings.flags, livestock, self._counting.zones, settings.expected, memory)
 
     def see(self, frame: DetectedFrame) -> list[WatchEvent]:
         animals, tracks, crossings = self._counting.see(frame)
+        if frame.disputed:  # wrong boxes must not raise a flag, or teach it what is usual
+            self._flags.miss(NEEDS_TEACHING)
+            return crossings
         return crossings + self._flags.see(frame, animals, tracks)
 
     def miss(self, time: float, status: str) -> list[WatchEvent]:
@@ -29,11 +33,14 @@ class BarnWatch:
         return self._counting.state() | {"flags": self._flags.state()}
 
     def memory(self) -> dict[str, Any]:
-        return self._flags.memory()
+        return self._flags.memory() | self._counting.memory()
 
 
 def still_state(settings: WatchSettings, livestock: Livestock, frame: DetectedFrame) -> dict[str, Any]:
     """Return the counts of a single photo, with no tracking or smoothing."""
     counting = HerdCounter(settings, livestock)
     counting.see_still(frame)
-    return counting.state()
+    state = counting.state()
+    return (
+        without_count(state, "saturated") | {"at_least": state["total"]} if frame.found.saturated else state
+    )
