@@ -14,7 +14,7 @@ from edge.capture.photos import PHOTO_SUFFIXES
 from edge.capture.sources import VIDEO_SUFFIXES, Recording, is_video, media_files
 from edge.commands.options.model import class_aliases, load_model
 from edge.core.console import progress
-from edge.core.detections import Detections
+from edge.core.detections import Detections, Interval
 from edge.core.disk.origins import without_marked_copies
 from edge.core.errors import UserError
 from edge.detect.detector import Detector
@@ -25,6 +25,8 @@ from edge.report.files.drawing import marked
 from edge.report.files.spreadsheet import open_count_sheet
 
 log = logging.getLogger(__name__)
+
+Count = tuple[Tally, Interval | None]
 
 
 def run(options: argparse.Namespace) -> int:
@@ -56,24 +58,26 @@ def run(options: argparse.Namespace) -> int:
         total = None if any(video for video, _ in recordings) else len(files)
         bar = stack.enter_context(progress(None, "counting", unit=" pictures", total=total))
 
-        def tallies_of(source: Path, results: Iterable[tuple[Frame, Detections, Livestock]]) -> list[Tally]:
-            tallies = []
+        def counts_of(source: Path, results: Iterable[tuple[Frame, Detections, Livestock]]) -> list[Count]:
+            counts = []
             with copies.writer(source, is_video(source)) if copies else nullcontext() as write_copy:
                 for frame, found, livestock in results:
-                    tallies.append(tally := livestock.tally(found))
+                    tally = livestock.tally(found)
+                    counts.append((tally, interval := found.interval(tally.total)))
                     if options.json:
                         print(json.dumps(detections_line(frame, found, tally, livestock)), flush=True)
                     if sheet:
-                        sheet.add(frame, tally, livestock.counted_by)
+                        sheet.add(frame, tally, interval, livestock.counted_by)
                     if write_copy:
-                        write_copy(marked(frame.image, found, livestock.classes, describe(tally)), frame.time)
+                        caption = describe(tally, interval)
+                        write_copy(marked(frame.image, found, livestock.classes, caption), frame.time)
                     bar.update()
-            return tallies
+            return counts
 
         for source, group in groupby(chain([first], results), lambda result: result[0].source):
-            tallies = tallies_of(Path(source), group)
+            counts = counts_of(Path(source), group)
             if not options.json:
-                bar.write(f"{source}: {_summary(tallies)}")
+                bar.write(f"{source}: {_summary(counts)}")
     return int(not all_found or any(recording.failures for _, recording in recordings))
 
 
@@ -90,9 +94,11 @@ def _files(paths: Sequence[Path]) -> tuple[list[Path], bool]:
     return without_marked_copies(files) or files, all_found
 
 
-def _summary(tallies: Sequence[Tally]) -> str:
-    if len(tallies) == 1:
-        return describe(tallies[0])
-    totals = [tally.total for tally in tallies]
+def _summary(counts: Sequence[Count]) -> str:
+    if len(counts) == 1:
+        return describe(*counts[0])
+    usual = typical([tally for tally, _ in counts])
+    intervals = sorted(interval for tally, interval in counts if interval and tally == usual)
+    totals = [tally.total for tally, _ in counts]
     spread = f"{min(totals)} to {max(totals)} over {len(totals)} frames"
-    return f"{describe(typical(tallies))} in a typical frame; {spread}"
+    return f"{describe(usual, intervals[len(intervals) // 2] if intervals else None)} in a typical frame; {spread}"

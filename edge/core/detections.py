@@ -28,7 +28,7 @@ class Detections:
     boxes: np.ndarray  # x1, y1, x2, y2 in pixels of the upright picture
     scores: np.ndarray
     classes: np.ndarray  # indices into the model's class names
-    saturated: bool = False  # the model's own row limit was reached, so there may be more animals
+    saturated: bool = False  # too dense to count, or at the model's own row limit: a lower bound
     crowd: np.ndarray | None = None  # a map of animals per cell, from a network that counts crowds
     doubt: Doubt | None = None  # about the whole picture's count; None if the model has no interval
 
@@ -42,6 +42,10 @@ class Detections:
 
     def __getitem__(self, rows: np.ndarray) -> "Detections":
         return replace(self, boxes=self.boxes[rows], scores=self.scores[rows], classes=self.classes[rows])
+
+    def interval(self, total: int) -> Interval | None:
+        """Return the interval around a `total` of these rows. A saturated count has no upper end, so none."""
+        return self.doubt.interval(total) if self.doubt and not self.saturated else None
 
     @classmethod
     def certain(cls, boxes: np.ndarray, classes: np.ndarray) -> "Detections":

@@ -83,7 +83,7 @@ class HerdCounter:
     def see_still(self, frame: DetectedFrame) -> None:
         animals = counted_animals(frame, self._livestock, self.zones)
         self._status, self._tallies = "ok", self._tally(centres(animals.boxes), animals.classes, frame)
-        self._interval = frame.found.doubt.interval(len(animals)) if frame.found.doubt else None
+        self._interval = frame.found.interval(len(animals))
 
     def miss(self, time: float, status: str) -> list[WatchEvent]:
         """Note that the camera cannot see. After PATIENCE_S, end all tracks and return their crossings."""

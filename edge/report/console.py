@@ -3,7 +3,7 @@
 import json
 import sys
 
-from edge.report.messages import TopicMessage, topic
+from edge.report.messages import TopicMessage, WalkEvent, topic
 
 
 class Console:
@@ -11,7 +11,8 @@ class Console:
         self._device = device
 
     def publish(self, message: TopicMessage) -> None:
-        if jpeg := message.snapshot:
+        # A walk's picture is for the history, and is no alert's snapshot.
+        if (jpeg := message.snapshot) and not isinstance(message.payload, WalkEvent):
             self.retain(topic(self._device, f"{message.camera}/snapshot"), f'"<JPEG, {len(jpeg)} bytes>"')
         self.retain(topic(self._device, message.subtopic), message.text)
 

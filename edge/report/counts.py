@@ -3,7 +3,7 @@
 from typing import Any
 
 from edge.capture.frame import Frame
-from edge.core.detections import Detections
+from edge.core.detections import Detections, Interval
 from edge.herd.tally import Livestock, Tally
 
 
@@ -16,6 +16,7 @@ def detections_line(frame: Frame, found: Detections, tally: Tally, livestock: Li
         "width": frame.picture.shape[1],
         "height": frame.picture.shape[0],
         "total": tally.total,
+        "interval": found.interval(tally.total),
         "counts": tally.counts,
         "counted_by": livestock.counted_by,
         **({"saturated": True} if tally.saturated else {}),
@@ -23,8 +24,10 @@ def detections_line(frame: Frame, found: Detections, tally: Tally, livestock: Li
     }
 
 
-def describe(tally: Tally) -> str:
-    """Return words such as `12 cattle` or `15 (12 cattle, 3 sheep)`."""
+def describe(tally: Tally, interval: Interval | None = None) -> str:
+    """Return words such as `12 cattle, likely 10 to 15` or `15 (12 cattle, 3 sheep)`."""
     parts = ", ".join(f"{count} {name}" for name, count in tally.by_class)
     text = parts if len(tally.by_class) == 1 else f"{tally.total} ({parts})" if parts else "0 animals"
-    return f"at least {text}: saturated, the model can report no more" if tally.saturated else text
+    if tally.saturated:
+        return f"at least {text}: saturated, too many or too dense to count"
+    return f"{text}, likely {interval[0]} to {interval[1]}" if interval and len(set(interval)) > 1 else text

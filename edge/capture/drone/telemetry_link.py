@@ -8,12 +8,12 @@ import socket
 import termios
 import threading
 import time
-import tty
 from collections.abc import Iterator
 from contextlib import contextmanager
 
 from edge.capture.drone.autopilot import Autopilot
 from edge.capture.drone.mavlink import Parser
+from edge.capture.serial_port import listen_at, open_port, serial_speed
 from edge.core.errors import UserError
 from edge.core.pose import Pose
 
@@ -31,7 +31,7 @@ class TelemetryLink:
     def __init__(self, address: str, autopilot: Autopilot):
         self._address, self._autopilot = address, autopilot
         self._network, self._serial = _NETWORK.fullmatch(address), _SERIAL.fullmatch(address)
-        self._speed = self._serial and getattr(termios, f"B{self._serial[2] or 57600}", None)
+        self._speed = self._serial and serial_speed(self._serial[2] or 57600)
         if not (self._speed or (self._network and 0 < int(self._network[3]) < 65536)):
             raise UserError(
                 f"telemetry: {address!r} is not a MAVLink address; "
@@ -80,14 +80,10 @@ class TelemetryLink:
 
     @contextmanager
     def _open_link(self) -> Iterator[int]:
-        if self._serial:
-            descriptor = os.open(self._serial[1], os.O_RDONLY | os.O_NOCTTY | os.O_NONBLOCK)
+        if self._serial and self._speed:
+            descriptor = open_port(self._serial[1])
             try:
-                tty.setraw(descriptor)  # which also stops the port from echoing
-                mode = termios.tcgetattr(descriptor)
-                mode[2] |= termios.CLOCAL | termios.CREAD
-                mode[4] = mode[5] = self._speed
-                termios.tcsetattr(descriptor, termios.TCSANOW, mode)
+                listen_at(descriptor, self._speed)
                 yield descriptor
             finally:
                 os.close(descriptor)

@@ -8,11 +8,12 @@ from pathlib import Path
 from typing import TextIO
 
 from edge.capture.frame import Frame
+from edge.core.detections import Interval
 from edge.core.disk.files import staged_file
 from edge.core.disk.outputs import check_replaceable
 from edge.herd.tally import Tally
 
-_FIRST_COLUMNS, _LAST_COLUMNS = ["source", "time", "total"], ["status", "counted_by"]
+_FIRST_COLUMNS, _LAST_COLUMNS = ["source", "time", "total"], ["status", "counted_by", "low", "high"]
 _MAX_HEADER_CHARACTERS = 100_000
 
 
@@ -21,12 +22,12 @@ class CountSheet:
         self._writer, self._classes = csv.writer(file), classes
         self._writer.writerow([*_FIRST_COLUMNS, *map(as_text, classes), *_LAST_COLUMNS])
 
-    def add(self, frame: Frame, tally: Tally, counted_by: str | None) -> None:
+    def add(self, frame: Frame, tally: Tally, interval: Interval | None, counted_by: str | None) -> None:
         time = "" if frame.time is None else f"{frame.time:.3f}"
         counts = [tally.counts.get(name, 0) for name in self._classes]
         status = "saturated" if tally.saturated else "ok"
         source, model = as_text(frame.source), as_text(counted_by or "")
-        self._writer.writerow([source, time, tally.total, *counts, status, model])
+        self._writer.writerow([source, time, tally.total, *counts, status, model, *(interval or ("", ""))])
 
 
 @contextmanager
@@ -53,7 +54,9 @@ def header_of(path: Path) -> list[str]:
 
 def _unless_count_sheet(path: Path) -> str | None:
     header = header_of(path)
-    ends_like_ours = header[-2:] == _LAST_COLUMNS or header[-1] == "status"  # as version 0.1.0 wrote it
+    ends_like_ours = (
+        header[-len(_LAST_COLUMNS) :] == _LAST_COLUMNS or header[-1] == "status"
+    )  # as version 0.1.0 wrote it
     is_ours = header[: len(_FIRST_COLUMNS)] == _FIRST_COLUMNS and ends_like_ours
     return None if is_ours else "exists, and is not a table as `count --csv` writes it"
 

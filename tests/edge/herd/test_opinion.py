@@ -117,7 +117,7 @@ def test_gates_go_on_counting_and_say_when_they_are_in_doubt(truth, marks):
     for x in range(440, 880, 10):
         pen.show(animals(0, more=[(x, 690)]), truth, seconds=0.2, step_s=0.2)
     crossings = [each.fields for each in pen.events + pen.watch.finish() if each.type == "crossing"]
-    assert crossings == [{"gate": "door", "direction": "in", "class": "cattle"} | marks]
+    assert crossings == [{"gate": "door", "direction": "in", "class": "cattle", "tag": None} | marks]
 
 
 @pytest.mark.parametrize(
