@@ -101,4 +101,5 @@ def _summary(counts: Sequence[Count]) -> str:
     intervals = sorted(interval for tally, interval in counts if interval and tally == usual)
     totals = [tally.total for tally, _ in counts]
     spread = f"{min(totals)} to {max(totals)} over {len(totals)} frames"
-    return f"{describe(usual, intervals[len(intervals) // 2] if intervals else None)} in a typical frame; {spread}"
+    middle = intervals[len(intervals) // 2] if intervals else None
+    return f"{describe(usual, middle)} in a typical frame; {spread}"

@@ -20,7 +20,7 @@ MAX_RECENT = 1000  # a stuck clock must not fill memory
 @dataclass(frozen=True)
 class Tally:
     by_class: tuple[tuple[str, int], ...]  # only the classes that were seen
-    saturated: bool = False  # a lower bound: the model could report no more
+    saturated: bool = False  # a lower bound, as in `Detections`
 
     @property
     def total(self) -> int:
