@@ -63,7 +63,17 @@ def main(arguments: Sequence[str] | None = None) -> int:
         help="labelled pictures; their validation split, if they have one",
         **MANY_PATHS,
     )
-    verify.add_argument("--against", metavar="OLD", help="also fail if it counts worse than this model")
+    verify.add_argument(
+        "--against", metavar="OLD", help="also fail unless the labels show that it may replace this model"
+    )
+    verify.add_argument(
+        "--classes",
+        nargs="+",
+        action="extend",
+        default=[],
+        metavar="NAME",
+        help="with --against: the classes that the site has (default: all of the old model's)",
+    )
     verify.set_defaults(handler=_verify)
 
     bench = commands.add_parser("bench", help="time each precision on this machine")
@@ -75,6 +85,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
     for command in (calibrate, engine, verify, bench):
         command.add_argument("model", metavar="MODEL", help=MODEL_HELP)
     for command in (calibrate, verify):
+        command.add_argument(
+            "--split", choices=("train", "val", "test", "all"), help="of --data (default: val)"
+        )
         for flag, text in (
             ("--budget", "mAP50 that may be lost (default: 0.01, one point)"),
             ("--count-budget", "change in the total count (default: 0.01)"),
@@ -115,7 +128,7 @@ def _calibrate(options: argparse.Namespace) -> None:
     if model.foreign and not options.out:
         raise UserError(f"{options.model}: INT8 needs a model folder; name one with --out")
     files = [file for path in options.images for file in media_files(path)]
-    labelled = read_for_scoring(options.data) if options.data else None
+    labelled = read_for_scoring(options.data, options.split) if options.data else None
     out, name = options.out or model.path, ", ".join(map(str, options.images[:3]))
     budget = Budget(options.budget, options.count_budget)
     figures = calibrate(model, files, name, out, budget, labelled, options.force)
@@ -138,15 +151,15 @@ def _engine(options: argparse.Namespace) -> None:
 def _verify(options: argparse.Namespace) -> int:
     from edge.detect.models.model import fetch_model
     from export.budget import Budget
-    from export.commands.verify import compared_with, verification_table, verify
+    from export.commands.verify import verification_table, verify
     from groundtruth.sources import read_for_scoring
 
     budget = Budget(options.budget, options.count_budget)
-    model, labelled = fetch_model(options.model), read_for_scoring(options.data)
-    old = fetch_model(options.against) if options.against else None
-    reports = verify(model, labelled, budget, options.state_dir)
-    if old:
-        reports = compared_with(old, reports, labelled)
+    if options.classes and options.against is None:
+        raise UserError("--classes: is for comparing two models; add --against OLD, or leave it out")
+    model, labelled = fetch_model(options.model), read_for_scoring(options.data, options.split)
+    old = None if options.against is None else fetch_model(options.against)
+    reports = verify(model, labelled, budget, options.state_dir, old, options.classes)
     print(json.dumps(reports) if options.json else verification_table(reports))
     return 1 if any(report["fault"] for report in reports) else 0
 

@@ -109,6 +109,26 @@ def _add_training_commands(subparsers: Any) -> None:
     )
     fit.set_defaults(handler=handlers.fit)
 
+    distil = subparsers.add_parser(
+        "distil", help="from a site's unlabelled footage to an INT8 model; the same command resumes"
+    )
+    distil.add_argument("footage", metavar="FOOTAGE", help="videos, photos, or folders of them", **MANY_PATHS)
+    distil.add_argument("--out", type=output_folder, required=True, metavar="MODEL")
+    distil.add_argument(
+        "--teacher", default="expert", metavar="M", help="the model that labels the footage (default: expert)"
+    )
+    distil.add_argument(
+        "--start", default="herd", metavar="M", help="the model that learns from it (default: herd)"
+    )
+    distil.add_argument(
+        "--minutes",
+        type=within(float, 0.01, 1440),
+        default=15,
+        metavar="N",
+        help="about how long the whole command takes (default: 15)",
+    )
+    distil.set_defaults(handler=handlers.distil)
+
     compare = subparsers.add_parser(
         "compare", help="train several presets under one budget, over several seeds"
     )
@@ -118,7 +138,7 @@ def _add_training_commands(subparsers: Any) -> None:
     compare.add_argument("--json", action="store_true", help="print every run's figures as JSON")
     compare.set_defaults(handler=handlers.compare)
 
-    add_force_option(fit, compare)
+    add_force_option(fit, distil, compare)
     for command in (fit, compare):
         command.add_argument(
             "--data", required=True, metavar="D", help="datasets, merged by class name", **MANY_PATHS

@@ -25,6 +25,7 @@ class Recipe:
     learning_rate: float = 0.005
     fine_tuning_rate: float = 0.001  # when the run starts from trained weights
     adapter_rate_factor: float = 0.2  # for the adapters in a pretrained backbone
+    frozen_backbone: bool = False  # with every BatchNorm's statistics, so that less is forgotten
     final_rate_factor: float = 0.01
     momentum: float = 0.937
     weight_decay: float = 0.05
@@ -130,11 +131,31 @@ _EXPERT = replace(
     flaws=0.18,
 )
 
+# For minutes on one site's frames, whose view and scale will not change.
+_SITE = replace(
+    _STARTER_CPU,
+    batch=8,
+    accumulate_to=8,
+    full_size_heights=(9 / 16,),
+    fine_tuning_rate=0.002,
+    frozen_backbone=True,
+    average_ramp_steps=300,
+    mosaic=0.3,
+    scales=(0.7, 1.3),
+    aim=0.5,
+    stretch=1.15,
+    quarter_turn=0,
+    tilt=0,
+    grey=0.1,
+    flaws=0.04,
+)
+
 RECIPES = {
     "expert": _EXPERT,
     "default": Recipe(),
     "starter": _STARTER,
     "starter-cpu": _STARTER_CPU,
+    "site": _SITE,
     "starter-side": replace(_STARTER, scales=(0.2, 1.3), cover=0.7, quarter_turn=0, tilt=0.1, negative=0),
     "ccs-paper": replace(_PAPERS, epochs=300, plain_last_share=10 / 300),
     "ema-paper": replace(_PAPERS, epochs=100, flip_vertical=0.5),

@@ -1,7 +1,7 @@
 """`edge-export verify`: does every precision, and every engine, count like the checkpoint?"""
 
 import logging
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
@@ -14,43 +14,48 @@ from edge.detect.loading import cpu_backend
 from edge.detect.models.model import WEIGHTS, Model
 from edge.detect.models.reference import exact_backend
 from export.budget import Budget, Results, accuracy_loss, smooth_count
+from export.comparison import ModelComparison
 from export.variants import engine_backends
 from groundtruth.dataset import Dataset
 from groundtruth.evaluate import percent, predict, summarise
+from groundtruth.metrics import Pair
 
 log = logging.getLogger(__name__)
 
 
-def verify(model: Model, labelled: Dataset, budget: Budget, state_dir: Path | None) -> list[dict[str, Any]]:
-    """Return a report for each variant. Its `fault` says how it falls short of the first, or is None."""
+def verify(
+    model: Model,
+    labelled: Dataset,
+    budget: Budget,
+    state_dir: Path | None,
+    old: Model | None = None,
+    site_classes: Sequence[str] = (),
+) -> list[dict[str, Any]]:
+    """Return a report for each variant. Its `fault` says how it falls short of the first, or is None.
+
+    With `old`, a variant also needs evidence that it may replace that model, whose report comes last.
+    """
     threshold, reports, baseline = model.card.score_threshold, [], None
+    comparison = ModelComparison(old, model, labelled, site_classes) if old else None
     for name, backend in _variants(model, state_dir):
         log.info("scoring %s", name)
         try:
-            report, results = _score(model, backend, labelled)
+            report, pairs = _score(model, backend, labelled)
         except UserError as error:
             if baseline is None:
                 raise
             reports.append({"name": name, "fault": str(error)})
             continue
+        results = Results([found for found, _ in pairs], report["map50"])
         baseline = baseline or results
         animals = smooth_count(baseline.found, threshold)
         change = smooth_count(results.found, threshold) - animals
         measure, loss = accuracy_loss(baseline, results, threshold)
-        fault = budget.fault(loss, change, animals, measure)
+        fault = budget.fault(loss, change, animals, measure) or (comparison and comparison.fault(pairs))
         reports.append({"name": name, **report, "count_change": change / max(animals, 1), "fault": fault})
+    if comparison:
+        reports.append(comparison.old_report | {"count_change": None, "fault": None})
     return reports
-
-
-def compared_with(old: Model, reports: list[dict[str, Any]], labelled: Dataset) -> list[dict[str, Any]]:
-    """Add a report for the old model on the CPU, and fail each variant that counts worse than it."""
-    log.info("scoring %s", old.path)
-    before, _ = _score(old, backend := cpu_backend(old), labelled)
-    for report in reports:
-        if not report["fault"] and report["count"]["mae"] > before["count"]["mae"]:
-            report["fault"] = "counts worse than the old model"
-    before |= {"count_change": None, "fault": None}
-    return [*reports, {"name": f"old model, {backend.precision}", **before}]
 
 
 def verification_table(reports: list[dict[str, Any]]) -> str:
@@ -72,10 +77,9 @@ def verification_table(reports: list[dict[str, Any]]) -> str:
     return table(header, ([report["name"], *cells(report), report["fault"] or "ok"] for report in reports))
 
 
-def _score(model: Model, backend: Backend, labelled: Dataset) -> tuple[dict[str, Any], Results]:
+def _score(model: Model, backend: Backend, labelled: Dataset) -> tuple[dict[str, Any], list[Pair]]:
     pairs = predict(Detector(model.card, backend), labelled.samples, labelled.classes)
-    report = summarise(pairs, model.card.classes, model.card.score_threshold)
-    return report, Results([found for found, _ in pairs], report["map50"])
+    return summarise(pairs, model.card.classes, model.card.score_threshold), pairs
 
 
 def _variants(model: Model, state_dir: Path | None) -> Iterator[tuple[str, Backend]]:

@@ -92,6 +92,16 @@ def fit(options: Namespace) -> None:
             log.info("next: edge-export onnx %s --out MODEL", options.out)
 
 
+def distil(options: Namespace) -> int:
+    from train.commands.distil.job import DistilJob
+    from train.commands.distil.report import distil_text
+
+    job = DistilJob(options.footage, options.teacher, options.start, options.out, options.minutes)
+    report = job.run(options.force)
+    print(distil_text(report, options.out))
+    return 1 if report.int8_fault else 0
+
+
 def compare(options: Namespace) -> None:
     from train.commands.compare import compare, comparison_table
     from train.machine import training_machine

@@ -33,7 +33,7 @@ def label_pictures(
     """Write a LabelMe file beside each unlabelled picture. Return counts, and True if all were read."""
     files = distinct_files(file for path in paths for file in _photos(path))
     files = without_marked_copies(files) or files
-    names = _label_names(detector.card.classes, wanted)
+    names = label_names(detector.card.classes, wanted)
     files = _copy_pictures(files, out) if out else files
     counts: Counter[str] = Counter()
     # An existing file may hold hours of corrections.
@@ -95,7 +95,7 @@ def _copy_pictures(files: Sequence[Path], out: Path) -> list[Path]:
     return copies
 
 
-def _label_names(classes: Sequence[str], wanted: Sequence[str]) -> list[str]:
+def label_names(classes: Sequence[str], wanted: Sequence[str]) -> list[str]:
     """Return the label name for each of the model's classes, or "" for one that is left out."""
     names = [""] * len(classes)
     for name in wanted:

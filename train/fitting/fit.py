@@ -92,6 +92,10 @@ class TrainingRun:
         self.progress = RunProgress(**saved.notes["progress"]) if saved else RunProgress()
         if not saved:
             self.progress.fine_tuning = load_starting_weights(self.network, dataset.classes, plan.start)
+        # Weights from scratch hold nothing to keep.
+        self._frozen = recipe.frozen_backbone and self.progress.fine_tuning
+        if self._frozen:
+            self.network.backbone.requires_grad_(False)
         if machine.from_leader(self.progress.step) != self.progress.step:
             raise UserError(f"{out}: differs between the machines; give all of them the same shared folder")
         teacher = read_teacher(plan.teacher, self.network).to(machine.device) if plan.teacher else None
@@ -120,6 +124,9 @@ class TrainingRun:
             pictures, targets = self.batches[0, True]
             plot_batch(self.out / "batch.jpg", pictures.numpy(), targets, self.card.classes)
         model: torch.nn.Module = self.objective.train()
+        for module in model.modules() if self._frozen else ():
+            if isinstance(module, torch.nn.BatchNorm2d):
+                module.eval()
         if self.plan.compiled:
             self.objective.compile_networks()
         if machine.ranks > 1:

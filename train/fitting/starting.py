@@ -7,9 +7,8 @@ import torch
 from torch import Tensor
 
 from edge.core.errors import UserError
-from edge.core.species import meaning_of
 from edge.detect.models.model import model_path, starter_names
-from groundtruth.dataset import find_class
+from groundtruth.classes import nearest_class
 from train.models.checkpoint import Checkpoint
 from train.models.foreign_weights import read_ultralytics
 from train.networks.heads import AnchorFreeHead, AnchorHead
@@ -65,7 +64,7 @@ def _transfer(
     """Copy every tensor that fits, matching classes by name. Return the share of weights copied."""
     theirs, ours = source.state_dict(), target.state_dict()
     anchored = isinstance(target.head, AnchorHead)
-    kinds = [_nearest_class(name, source_classes) for name in classes]
+    kinds = [nearest_class(name, source_classes) for name in classes]
     # A head's last convolution has a row for each class; in all but YOLOv8's, after five others.
     rows = [*range(5), *(None if kind is None else 5 + kind for kind in kinds)]
     rows = kinds if isinstance(target.head, AnchorFreeHead) else rows
@@ -82,14 +81,6 @@ def _transfer(
         elif not by_class and theirs[name].shape == tensor.shape:
             copied += tensor.copy_(theirs[name]).numel()
     return copied / sum(tensor.numel() for tensor in ours.values())
-
-
-def _nearest_class(name: str, classes: Sequence[str]) -> int | None:
-    """Return the same class, or else its species, so that `calf` and `yak` start as `cattle`."""
-    if (kind := find_class(name, classes)) is not None:
-        return kind
-    species = meaning_of(name).species
-    return find_class("cattle" if species == "yak" else species, classes) if species else None
 
 
 @torch.no_grad()
