@@ -15,8 +15,8 @@ from edge.core.species import meaning_of
 from edge.detect.detector import Detector
 from edge.detect.loading import cpu_backend
 from edge.detect.models.model import Model
-from groundtruth.classes import nearest_class
-from groundtruth.dataset import Dataset, find_class, merge
+from groundtruth.classes import in_classes, nearest_class
+from groundtruth.dataset import Dataset, find_class
 from groundtruth.evaluate import predict, summarise
 from groundtruth.metrics import Pair, confusion_matrix
 
@@ -67,7 +67,7 @@ class ModelComparison:
         if labelled.split("train"):
             log.warning("these pictures include the training split, which flatters a model that learnt it")
         log.info("scoring %s", old.path)
-        known, backend = _in_classes(labelled, self._classes), cpu_backend(old)
+        known, backend = in_classes(labelled, self._classes), cpu_backend(old)
         pairs = predict(Detector(old.card, backend), known.samples, known.classes)
         report = summarise(pairs, self._classes, old.card.score_threshold)
         self.old_report = {"name": f"old model, {backend.precision}", **report}
@@ -167,9 +167,3 @@ def _needed_classes(old: Model, new: Model, site_classes: Sequence[str]) -> list
             "train it with that too, or name the only classes that the site has with --classes"
         )
     return needed
-
-
-def _in_classes(labelled: Dataset, classes: Sequence[str]) -> Dataset:
-    """Return the labels renamed to the nearest of `classes`, without those that have none."""
-    nearest = {name: nearest_class(name, classes) for name in labelled.classes}
-    return merge([labelled], {name: "" if kind is None else classes[kind] for name, kind in nearest.items()})

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from edge.core.species import meaning_of
-from groundtruth.dataset import find_class
+from groundtruth.dataset import Dataset, find_class, merge
 
 
 def nearest_class(name: str, classes: Sequence[str]) -> int | None:
@@ -12,3 +12,9 @@ def nearest_class(name: str, classes: Sequence[str]) -> int | None:
         return kind
     species = meaning_of(name).species
     return find_class("cattle" if species == "yak" else species, classes) if species else None
+
+
+def in_classes(labelled: Dataset, classes: Sequence[str]) -> Dataset:
+    """Return the labels renamed to the nearest of `classes`, without those that have none."""
+    nearest = {name: nearest_class(name, classes) for name in labelled.classes}
+    return merge([labelled], {name: "" if kind is None else classes[kind] for name, kind in nearest.items()})

@@ -6,21 +6,20 @@ from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
-import numpy as np
-
 from edge.capture.sources import media_files
 from edge.core.disk.files import staged_folder, write_atomically
 from edge.core.disk.folders import distinct_files
 from edge.core.disk.origins import fingerprint
 from edge.core.disk.outputs import check_replaceable
 from edge.core.errors import UserError
+from edge.core.species import meaning_of
 from edge.detect.detector import Detector
 from edge.detect.loading import load_detector
 from edge.detect.models.model import MANIFEST, STARTERS, WEIGHTS, Model, fetch_model, open_model
 from export.budget import Budget
 from export.commands.calibrate import calibrate
 from export.commands.convert import export_onnx
-from train.commands.distil.agreement import Agreement, agreement_of, interval_weights, why_no_interval
+from train.commands.distil.agreement import Agreement, agreement_of, interval_weights
 from train.commands.distil.footage import choose_frames
 from train.commands.distil.labels import LabelledSite, label_frames, read_labels
 from train.commands.distil.report import REPORT, DistilInputs, DistilReport
@@ -43,12 +42,15 @@ class DistilJob:
         self._name = ", ".join(map(str, footage[:3]))
         files = distinct_files(file for path in footage for file in media_files(path))
         self._start = open_model(start)
-        if self._start.card.backbone or not (self._start.path / WEIGHTS).is_file():
+        has_parts = any(meaning_of(name).part for name in self._start.card.classes)
+        if has_parts or self._start.card.backbone or not (self._start.path / WEIGHTS).is_file():
             raise UserError(f"--start: {start} cannot learn here; give `herd`, or a model made from it")
         self._teacher = fetch_model(teacher)
         self._given = [*footage, self._start.path, self._teacher.path]
         # A model inside the footage's folder has a picture of its own.
         self._files = [file for file in files if not file.with_name(MANIFEST).exists()]
+        if not self._files:
+            raise UserError(f"{self._name}: is a model, not footage; give the site's videos or photos")
         self._inputs = DistilInputs(
             footage=fingerprint(self._files),
             teacher=self._teacher.fingerprint(),
@@ -112,9 +114,9 @@ class DistilJob:
         int8_fault = self._add_int8(export_onnx(str(work.path / BEST), folder), work)
         model = open_model(str(folder))
         detector = load_detector(model, cpu=True)
-        no_interval = why_no_interval(site.intervals)
-        if not no_interval and (shape := self._start.card.interval or self._teacher.card.interval):
-            weights = interval_weights(detector, shape, held_out, np.array(site.intervals))
+        shape = self._start.card.interval or self._teacher.card.interval
+        if shape and site.teacher_margins is not None:
+            weights = interval_weights(detector, shape, held_out, site.teacher_margins)
             model.manifest.card = model.card.model_copy(update={"interval": weights})
             model.save_manifest()
         report = DistilReport(
@@ -124,7 +126,7 @@ class DistilJob:
             trained=trained,
             before=before,
             after=agreement_of(detector, held_out, model.card.score_threshold),
-            why_no_interval=no_interval,
+            has_interval=model.card.interval is not None,
             int8_fault=int8_fault,
         )
         return report, model

@@ -10,7 +10,6 @@ from pydantic import BaseModel
 
 from edge.capture.photos import read_photo
 from edge.core.console import progress
-from edge.core.detections import Interval
 from edge.core.disk.files import write_atomically
 from edge.core.errors import UserError
 from edge.core.species import meaning_of
@@ -26,14 +25,14 @@ log = logging.getLogger(__name__)
 class TeacherLabels(BaseModel):
     boxes: list[list[float]]  # corners as fractions of the frame
     names: list[str]
-    interval: Interval | None
+    margins: tuple[float, float] | None  # of its interval: too many, and too few
     saturated: bool
 
 
 @dataclass(frozen=True)
 class LabelledSite:
     dataset: Dataset  # its validation split is the held-out frames
-    intervals: list[Interval | None]  # the teacher's, for each held-out frame
+    teacher_margins: np.ndarray | None  # for each held-out frame; None if the teacher has no interval
 
 
 def label_frames(
@@ -55,7 +54,7 @@ def label_frames(
 
 def read_labels(frames: Sequence[SiteFrame], folder: Path, classes: Sequence[str], name: str) -> LabelledSite:
     """Return the labelled frames, adding any new classes to `classes`. `name` names the footage in errors."""
-    dataset, intervals, saturated = Dataset(list(classes), []), [], 0
+    dataset, margins, saturated = Dataset(list(classes), []), [], 0
     for frame in frames:
         if not (file := _label_file(folder, frame)).exists():
             continue
@@ -71,7 +70,7 @@ def read_labels(frames: Sequence[SiteFrame], folder: Path, classes: Sequence[str
         numbers = np.array([kinds[label] for label in labels.names], int)
         split = "val" if frame.held_out else "train"
         dataset.samples.append(Sample(folder / frame.name, boxes, numbers, split))
-        intervals += [labels.interval] * frame.held_out
+        margins += [labels.margins] * frame.held_out
     if saturated:
         log.warning("left out %d frames that are too crowded for the teacher to count", saturated)
     taught, held_out = (sum(len(each.classes) for each in dataset.split(side)) for side in ("train", "val"))
@@ -81,7 +80,7 @@ def read_labels(frames: Sequence[SiteFrame], folder: Path, classes: Sequence[str
             f"{held_out} to check with, but {MIN_FRAMES} frames and {MIN_ANIMALS_TO_TUNE} animals of each "
             "are needed; add footage with animals, or make a better --teacher with `edge-herd teach`"
         )
-    return LabelledSite(dataset, intervals)
+    return LabelledSite(dataset, None if None in margins else np.array(margins))
 
 
 def _label_file(folder: Path, frame: SiteFrame) -> Path:
@@ -101,6 +100,6 @@ def _labels_of(image: np.ndarray, teacher: Detector, names: Sequence[str]) -> Te
     return TeacherLabels(
         boxes=(found.boxes / np.tile(image.shape[1::-1], 2)).tolist(),
         names=[names[kind] for kind in found.classes],
-        interval=found.doubt.interval(len(found)) if found.doubt else None,
+        margins=(found.doubt.too_many, found.doubt.too_few) if found.doubt else None,
         saturated=found.saturated,
     )

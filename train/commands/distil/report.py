@@ -28,7 +28,7 @@ class DistilReport(BaseModel):
     trained: bool  # False: training did not help, so the model has the start's weights
     before: Agreement
     after: Agreement
-    why_no_interval: str | None
+    has_interval: bool
     int8_fault: str | None
 
 
@@ -53,8 +53,8 @@ def distil_text(report: DistilReport, out: Path) -> str:
         lines.append("Training did not help, so the weights are unchanged.")
     if report.after.count_error > POOR_COUNT_ERROR:
         lines.append("It is still far from its teacher. Give it more footage or more --minutes.")
-    if report.why_no_interval:
-        lines.append(f"Its counts have no interval: {report.why_no_interval}.")
+    if not report.has_interval:
+        lines.append("Its counts have no interval, because the teacher's have none.")
     if report.int8_fault:
         cure = f"edge-export calibrate {out} --images PATH"
         lines.append(f"{out}: works, but has no INT8: {report.int8_fault}. With more footage, run `{cure}`.")

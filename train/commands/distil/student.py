@@ -1,13 +1,11 @@
-"""Trains the small model on the teacher's labels, without letting it forget its other classes."""
+"""Trains the small model on the teacher's labels, and keeps it from forgetting its other classes."""
 
-import logging
 from dataclasses import replace
 from pathlib import Path
 
-import numpy as np
-
-from edge.detect.models.card import ModelCard
-from groundtruth.dataset import Dataset, Sample, merge
+from edge.detect.models.model import Model
+from groundtruth.classes import in_classes
+from groundtruth.dataset import Dataset, merge
 from groundtruth.formats.yolo import read_yolo
 from train.data.simulated import write_simulated
 from train.fitting.fit import TrainingRun
@@ -16,20 +14,24 @@ from train.machine import training_machine
 from train.models.checkpoint import BEST, Checkpoint
 from train.recipes import adjusted_recipe
 
-log = logging.getLogger(__name__)
+# Simulated cattle and sheep are mixed in, since a species that is never seen is soon never found.
+SIMULATED_PICTURES, SIMULATED_SHARE = 30, 0.15
 
-REHEARSAL_PICTURES, REHEARSAL_SHARE = 19, 0.1
 
-
-def train_student(site: Dataset, start: str, card: ModelCard, minutes: float, folder: Path) -> Checkpoint:
-    """Train from `start`, whose card is `card`, on the site's training split. A stopped run resumes."""
+def train_student(site: Dataset, start: Model, minutes: float, folder: Path) -> Checkpoint:
+    """Train on the site's training split. A run that was stopped resumes from `folder`."""
     if not (simulated := folder / "simulated").exists():
-        write_simulated(simulated, REHEARSAL_PICTURES)
-    data = merge([replace(site, samples=site.split("train")), read_yolo(simulated / "data.yaml")])
-    recipe = adjusted_recipe("site", None, True, None, card.input_width, None, None)
-    shares = (1 - REHEARSAL_SHARE, REHEARSAL_SHARE)
-    plan = TrainingPlan(card.network, recipe, minutes=minutes, start=start, shares=shares)
+        write_simulated(simulated, SIMULATED_PICTURES)
+    data = merge([site, in_classes(read_yolo(simulated / "data.yaml"), site.classes)])
+    card = start.card.model_copy(update={"classes": tuple(data.classes)})
+    plan = TrainingPlan(
+        card.network,
+        adjusted_recipe("site", None, True, None, card.input_width, None, None),
+        minutes=minutes,
+        start=str(start.path.resolve()),
+        shares=(1 - SIMULATED_SHARE, SIMULATED_SHARE),
+    )
     with training_machine() as machine:
-        TrainingRun(plan, data, folder / "run", machine).train()
-    network = Checkpoint.load(folder / "run" / BEST).network
-    return Checkpoint(network, card.model_copy(update={"classes": tuple(data.classes), "interval": None}))
+        run = TrainingRun(plan, replace(data, samples=data.split("train")), folder / "run", machine, force=True)
+        run.train()
+    return Checkpoint(Checkpoint.load(run.out / BEST).network, card)
