@@ -35,7 +35,9 @@ def pairs(model, labelled):
 
 
 def with_card(model, **changes):
-    return Model(model.path, model.manifest.model_copy(update={"card": model.card.model_copy(update=changes)}))
+    return Model(
+        model.path, model.manifest.model_copy(update={"card": model.card.model_copy(update=changes)})
+    )
 
 
 @pytest.fixture(scope="module")
@@ -121,7 +123,9 @@ def test_verify_refuses_a_model_that_has_lost_its_sheep(cli, small_model, farm_d
     assert "cannot count sheep" in refusal
 
 
-def test_verify_takes_the_split_that_it_advises_and_refuses_one_picture(cli, small_model, farm_data, tmp_path):
+def test_verify_takes_the_split_that_it_advises_and_refuses_one_picture(
+    cli, small_model, farm_data, tmp_path
+):
     for folder, name in (("images", "0x.png"), ("labels", "0x.txt")):
         (tmp_path / folder / "train").mkdir(parents=True)
         shutil.copy(farm_data / folder / "train" / name, tmp_path / folder / "train")

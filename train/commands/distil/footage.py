@@ -48,7 +48,9 @@ def choose_frames(files: Sequence[Path], folder: Path, name: str) -> list[SiteFr
     # Neighbouring frames are alike, so whole stretches of the footage are held out.
     stretches = np.argsort(np.argsort(order)) * STRETCHES // len(order)
     is_held_out = stretches % HELD_OUT_EVERY == HELD_OUT_EVERY // 2
-    frames = [SiteFrame(name=paths[row].name, held_out=held) for row, held in zip(order, is_held_out, strict=True)]
+    frames = [
+        SiteFrame(name=paths[row].name, held_out=held) for row, held in zip(order, is_held_out, strict=True)
+    ]
     # Interleave the two sides, so that each has its share wherever the labelling stops.
     turns = np.where(is_held_out, is_held_out.cumsum() * (HELD_OUT_EVERY - 1), (~is_held_out).cumsum())
     return [frames[row] for row in np.argsort(turns, kind="stable")]

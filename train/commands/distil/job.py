@@ -33,7 +33,7 @@ log = logging.getLogger(__name__)
 # Shares of the time budget. Training gets whatever the other steps leave.
 LABELLING_SHARE, MIN_TRAINING_SHARE, FINISHING_SHARE = 0.3, 0.3, 0.15
 MAX_FINISHING_MINUTES = 3
-CALIBRATION_FRAMES = 80
+CALIBRATION_FRAMES, INT8_BUDGET = 80, Budget()
 
 
 class DistilJob:
@@ -157,7 +157,7 @@ class DistilJob:
         """Calibrate the model in place. Return why that failed, or None."""
         files = [work.path / "frames" / frame.name for frame in work.progress.frames[:CALIBRATION_FRAMES]]
         try:
-            calibrate(model, files, self._name, model.path, Budget())
+            calibrate(model, files, self._name, model.path, INT8_BUDGET)
         except UserError as error:
             fault = str(error).removeprefix(f"{model.path}: ").removeprefix(f"{self._name}: ")
             return fault.rpartition(";")[0].removesuffix(", so nothing was written")

@@ -90,7 +90,9 @@ def _label_file(folder: Path, frame: SiteFrame) -> Path:
 def _taught_names(teacher: Detector) -> list[str]:
     """Return the name of each of the teacher's classes, or "" for one that is not passed on."""
     card = teacher.card
-    names = card.classes if card.backbone else label_names(card.classes, ())  # a user taught these to `expert`
+    names = (
+        card.classes if card.backbone else label_names(card.classes, ())
+    )  # a user taught these to `expert`
     return ["" if meaning_of(name).part else name for name in names]
 
 

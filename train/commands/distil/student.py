@@ -32,6 +32,8 @@ def train_student(site: Dataset, start: Model, minutes: float, folder: Path) -> 
         shares=(1 - SIMULATED_SHARE, SIMULATED_SHARE),
     )
     with training_machine() as machine:
-        run = TrainingRun(plan, replace(data, samples=data.split("train")), folder / "run", machine, force=True)
+        run = TrainingRun(
+            plan, replace(data, samples=data.split("train")), folder / "run", machine, force=True
+        )
         run.train()
     return Checkpoint(Checkpoint.load(run.out / BEST).network, card)

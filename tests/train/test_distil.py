@@ -1,0 +1,134 @@
+"""`edge-train distil`, with the small model as both teacher and start."""
+
+import json
+import shutil
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from edge.capture.photos import read_photo, write_photo
+from edge.capture.video import read_keyframes, read_video
+from edge.detect.loading import load_detector
+from edge.detect.models.card import IntervalWeights
+from edge.detect.models.model import open_model
+from edge.sim.farm import Farm
+from groundtruth.sources import read_for_scoring
+from tests.conftest import SMALL, small_farm
+from tests.helpers import write_video
+from train.commands.distil import footage, job, labels
+from train.commands.distil.agreement import interval_weights
+
+WEIGHTS = IntervalWeights(too_many={"any": 1}, too_few={"any": 3})
+
+
+def cattle_picture(seed):
+    return Farm(7, 0, seed=seed, size=(SMALL, 160), pixels_per_metre=14).observe()[0]
+
+
+@pytest.fixture(scope="module")
+def site_footage(tmp_path_factory):
+    """A video, and review frames whose label files are not to be read. It shows no sheep."""
+    folder = tmp_path_factory.mktemp("footage")
+    write_video(folder / "barn.mp4", map(cattle_picture, range(16)), g="4")
+    for seed in range(16, 24):
+        write_photo(path := folder / f"review/{seed}.jpg", cattle_picture(seed))
+        path.with_suffix(".json").write_text("not labels")
+    return folder
+
+
+@pytest.fixture(scope="module")
+def yak_teacher(tmp_path_factory, small_model):
+    """The small model with an interval, and a class that the start does not have."""
+    model = open_model(str(shutil.copytree(small_model, tmp_path_factory.mktemp("teacher") / "model")))
+    model.manifest.card = model.card.model_copy(update={"classes": ("yak", "sheep"), "interval": WEIGHTS})
+    model.save_manifest()
+    return model.path
+
+
+@pytest.mark.slow
+def test_a_stopped_run_resumes_and_gives_an_int8_model(
+    cli, site_footage, yak_teacher, small_model, tmp_path, monkeypatch
+):
+    out = tmp_path / "barn"
+    command = "edge-train", "distil", site_footage, "--teacher", yak_teacher, "--start", small_model
+    command += "--out", out, "--minutes", 0.02
+    labels_of, calls = labels._labels_of, []
+
+    def stopped_once(*arguments):
+        calls.append(None)
+        if len(calls) == 10:
+            raise KeyboardInterrupt
+        return labels_of(*arguments)
+
+    monkeypatch.setattr(labels, "_labels_of", stopped_once)
+    monkeypatch.setattr(job, "INT8_BUDGET", job.Budget(0.5, 0.5))  # so few animals would make it luck
+    cli(*command, code=130)
+    assert not out.exists()
+    assert "differs in its minutes" in cli(*command, "--minutes", 1, code=1).err
+
+    printed = cli(*command).out
+    report = json.loads((out / "distilled.json").read_text())
+    assert len(calls) == report["training_frames"] + report["after"]["frames"] + 1
+    assert "before" in printed and report["after"]["count_error"] < 0.3
+    assert [path.name for path in tmp_path.iterdir()] == ["barn"]
+
+    detector = load_detector(open_model(str(out)), cpu=True)
+    assert (detector.backend.precision, detector.card.classes) == ("int8", ("cattle", "sheep", "yak"))
+    assert detector.card.score_threshold == report["after"]["threshold"]
+    found = detector.detect(small_farm(100).observe()[0])
+    assert (found.classes == 1).sum() >= 3
+    assert found.doubt.too_few >= 3
+
+    assert "already finished" in cli(*command).err
+    assert "holds another model" in cli(*command, "--minutes", 1, code=1).err
+
+
+def test_bad_input_is_refused_and_leaves_nothing(cli, site_footage, small_model, timid_model, tmp_path):
+    def refusal(*arguments):
+        options = "--teacher", small_model, "--start", small_model, "--out", tmp_path / "new"
+        return cli("edge-train", "distil", *options, *arguments, code=1).err
+
+    assert "has 8 different frames" in refusal(site_footage / "review")
+    assert "finds 0 animals" in refusal(site_footage, "--teacher", timid_model)
+    assert "no such file" in refusal(tmp_path / "missing.mp4")
+    assert "cannot learn here" in refusal(site_footage, "--start", "parts")
+    assert "is not empty" in refusal(site_footage, "--out", site_footage / "review")
+    assert "is an input" in refusal(site_footage, "--out", small_model, "--force")
+    assert not any(tmp_path.iterdir())
+
+
+def test_whole_stretches_are_held_out_and_repeats_are_dropped(tmp_path):
+    pictures = [cattle_picture(seed) for seed in range(40)]
+    video = write_video(tmp_path / "barn.mp4", [*pictures, *pictures[:5], 0 * pictures[0]])
+    frames = footage.choose_frames([video], tmp_path / "frames", "barn")
+    assert len(frames) == 40
+    assert [frame.held_out for frame in frames[:20]].count(True) == 4
+    in_time = "".join("01"[frame.held_out] for frame in sorted(frames, key=lambda frame: frame.name))
+    assert in_time == "0000110000" * 4
+
+
+def test_long_footage_is_sampled_by_its_keyframes(tmp_path, monkeypatch):
+    video = write_video(tmp_path / "barn.mp4", map(cattle_picture, range(44)), g="2", sc_threshold="0")
+    frames = list(read_video(video))
+    for keyframe, frame in zip(read_keyframes(video, 3), frames[::4], strict=True):
+        assert keyframe.time == pytest.approx(frame.time) and np.array_equal(keyframe.image, frame.image)
+    monkeypatch.setattr(footage, "MAX_DECODED", 40)
+    (broken := tmp_path / "broken.mp4").write_bytes(b"x" * 100)
+    assert len(footage.choose_frames([broken, video], tmp_path / "frames", "barn")) == 22
+    assert np.abs(read_photo(tmp_path / "frames/0021.jpg") - frames[42].image.astype(int)).mean() < 5
+
+
+def test_the_interval_is_wider_than_the_teachers_and_widens_with_disagreement(small_model, farm_data):
+    detector = load_detector(open_model(str(small_model)), cpu=True)
+    frames = read_for_scoring([farm_data]).samples
+    counts = [len(detector.detect(frame.read())) for frame in frames]
+
+    def margins(surplus):
+        taught = [replace(f, classes=np.zeros(n + surplus)) for f, n in zip(frames, counts, strict=True)]
+        weights = interval_weights(detector, WEIGHTS, taught, np.tile((2, 6), (len(frames), 1)))
+        return weights.too_many["any"], weights.too_few["any"]
+
+    too_many, too_few = margins(0)
+    assert 2 <= too_many < 3 and 6 <= too_few < 7
+    assert margins(4)[1] >= 6 + 4
