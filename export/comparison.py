@@ -131,7 +131,7 @@ class ModelComparison:
         def shortage(name: str, counts: np.ndarray, min_animals: int, min_pictures: int) -> str | None:
             pictures = len(most_varied(thumbnails[counts > 0], min_pictures)) if counts.any() else 0
             if pictures < min_pictures:
-                return f"{pictures} different pictures show {name}; label at least {min_pictures}"
+                return f"too few different pictures show {name} ({pictures}); label at least {min_pictures}"
             if counts.sum() < min_animals:
                 return f"the labels have {counts.sum()} {name}; label at least {min_animals}"
             return None

@@ -15,18 +15,23 @@ from export.comparison import ErrorChange, ModelComparison
 from groundtruth.dataset import merge
 from groundtruth.evaluate import predict
 from groundtruth.sources import read_for_scoring
+from tests.conftest import SMALL
 
 CATTLE = 0
 
 
 @pytest.fixture(scope="module")
 def labelled(farm_data):
-    return read_for_scoring([farm_data])
+    dataset = read_for_scoring([farm_data])
+    return replace(dataset, samples=dataset.samples[:11])
 
 
 @pytest.fixture(scope="module")
 def model(small_model):
-    return open_model(str(small_model))
+    """The small model in FP32 alone, which is quick to load."""
+    model = open_model(str(small_model))
+    model.manifest.graphs = {"fp32": model.manifest.graphs["fp32"]}
+    return model
 
 
 @pytest.fixture(scope="module")
@@ -85,8 +90,8 @@ def test_equal_models_are_seldom_told_apart_even_on_repeated_frames():
 @pytest.mark.parametrize(
     ("choose", "gap"),
     [
-        (lambda samples: samples[:1], "1 different pictures show animals; label at least 10"),
-        (lambda samples: samples[:2] * 6, "2 different pictures show animals"),
+        (lambda samples: samples[:1], "too few different pictures show animals (1); label at least 10"),
+        (lambda samples: samples[:2] * 6, "too few different pictures show animals (2)"),
         (
             lambda samples: [replace(s, boxes=s.boxes[:2], classes=s.classes[:2]) for s in samples[:10]],
             "the labels have 20 animals; label at least 50",
@@ -96,8 +101,8 @@ def test_equal_models_are_seldom_told_apart_even_on_repeated_frames():
 def test_too_few_labels_approve_nothing(model, labelled, caplog, choose, gap):
     few = replace(labelled, samples=choose(labelled.samples))
     comparison = ModelComparison(with_card(model, score_threshold=1), model, few, ())
-    pairs = predict(load_detector(model, cpu=True), few.samples, few.classes)
-    assert comparison.fault([(truth, truth) for _, truth in pairs]) == "too little evidence"
+    truths = [sample.truth(SMALL, 160) for sample in few.samples]
+    assert comparison.fault([(truth, truth) for truth in truths]) == "too little evidence"
     assert gap in caplog.text
 
 
@@ -105,7 +110,7 @@ def test_a_class_with_no_labels_must_be_waived(model, labelled, pairs, caplog):
     cattle_only, blind = merge([labelled], {"sheep": ""}), with_card(model, score_threshold=1)
     perfect = [(truth[truth.classes == CATTLE],) * 2 for _, truth in pairs]
     assert ModelComparison(blind, model, cattle_only, ()).fault(perfect) == "too little evidence"
-    assert "0 different pictures show sheep" in caplog.text and "--classes" in caplog.text
+    assert "show sheep (0)" in caplog.text and "--classes" in caplog.text
     assert ModelComparison(blind, model, cattle_only, ["Cow"]).fault(perfect) is None
     with pytest.raises(UserError, match="neither model has the class 'shep'"):
         ModelComparison(blind, model, cattle_only, ["shep"])
@@ -123,15 +128,14 @@ def test_verify_refuses_a_model_that_has_lost_its_sheep(cli, small_model, farm_d
     assert "cannot count sheep" in refusal
 
 
-def test_verify_takes_the_split_that_it_advises_and_refuses_one_picture(
-    cli, small_model, farm_data, tmp_path
-):
+def test_verify_takes_the_split_that_it_advises_and_refuses_one_picture(cli, model, farm_data, tmp_path):
     for folder, name in (("images", "0x.png"), ("labels", "0x.txt")):
         (tmp_path / folder / "train").mkdir(parents=True)
         shutil.copy(farm_data / folder / "train" / name, tmp_path / folder / "train")
     (tmp_path / "data.yaml").write_text("train: images/train\nnames: [cattle, sheep]\n")
-    command = "edge-export", "verify", small_model, "--data", tmp_path, "--against", small_model
+    Model(copy := shutil.copytree(model.path, tmp_path / ".model"), model.manifest).save_manifest()
+    command = "edge-export", "verify", copy, "--data", tmp_path, "--against", copy
     assert "--split" in cli(*command, code=1).err
-    outcome = cli(*command, "--split", "train", "--budget", 0.5, "--count-budget", 0.5, "--json", code=1)
+    outcome = cli(*command, "--split", "train", "--json", code=1)
     assert {row["fault"] for row in json.loads(outcome.out)[:-1]} == {"too little evidence"}
     assert "training split" in outcome.err

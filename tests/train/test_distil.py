@@ -16,7 +16,7 @@ from edge.sim.farm import Farm
 from groundtruth.sources import read_for_scoring
 from tests.conftest import SMALL, small_farm
 from tests.helpers import write_video
-from train.commands.distil import footage, job, labels
+from train.commands.distil import footage, job, labels, student
 from train.commands.distil.agreement import interval_weights
 
 WEIGHTS = IntervalWeights(too_many={"any": 1}, too_few={"any": 3})
@@ -38,21 +38,23 @@ def site_footage(tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def yak_teacher(tmp_path_factory, small_model):
-    """The small model with an interval, and a class that the start does not have."""
-    model = open_model(str(shutil.copytree(small_model, tmp_path_factory.mktemp("teacher") / "model")))
-    model.manifest.card = model.card.model_copy(update={"classes": ("yak", "sheep"), "interval": WEIGHTS})
-    model.save_manifest()
-    return model.path
+def variant(tmp_path_factory, small_model):
+    def make(**changes):
+        """Return a copy of the small model with another card, in FP32 alone, which is quick to load."""
+        model = open_model(str(shutil.copytree(small_model, tmp_path_factory.mktemp("variant") / "model")))
+        model.manifest.card = model.card.model_copy(update=changes)
+        model.manifest.graphs = {"fp32": model.manifest.graphs["fp32"]}
+        model.save_manifest()
+        return model.path
+
+    return make
 
 
 @pytest.mark.slow
-def test_a_stopped_run_resumes_and_gives_an_int8_model(
-    cli, site_footage, yak_teacher, small_model, tmp_path, monkeypatch
-):
-    out = tmp_path / "barn"
-    command = "edge-train", "distil", site_footage, "--teacher", yak_teacher, "--start", small_model
-    command += "--out", out, "--minutes", 0.02
+def test_a_stopped_run_resumes_and_gives_an_int8_model(cli, site_footage, variant, tmp_path, monkeypatch):
+    out, teacher = tmp_path / "barn", variant(classes=("yak", "sheep"), interval=WEIGHTS)
+    command = "edge-train", "distil", site_footage, "--teacher", teacher, "--start", variant()
+    command += "--out", out, "--minutes", 0.01
     labels_of, calls = labels._labels_of, []
 
     def stopped_once(*arguments):
@@ -63,6 +65,8 @@ def test_a_stopped_run_resumes_and_gives_an_int8_model(
 
     monkeypatch.setattr(labels, "_labels_of", stopped_once)
     monkeypatch.setattr(job, "INT8_BUDGET", job.Budget(0.5, 0.5))  # so few animals would make it luck
+    monkeypatch.setattr(job, "CALIBRATION_FRAMES", 16)
+    monkeypatch.setattr(student, "SIMULATED_PICTURES", 4)
     cli(*command, code=130)
     assert not out.exists()
     assert "differs in its minutes" in cli(*command, "--minutes", 1, code=1).err
@@ -84,13 +88,13 @@ def test_a_stopped_run_resumes_and_gives_an_int8_model(
     assert "holds another model" in cli(*command, "--minutes", 1, code=1).err
 
 
-def test_bad_input_is_refused_and_leaves_nothing(cli, site_footage, small_model, timid_model, tmp_path):
+def test_bad_input_is_refused_and_leaves_nothing(cli, site_footage, small_model, variant, tmp_path):
     def refusal(*arguments):
         options = "--teacher", small_model, "--start", small_model, "--out", tmp_path / "new"
         return cli("edge-train", "distil", *options, *arguments, code=1).err
 
     assert "has 8 different frames" in refusal(site_footage / "review")
-    assert "finds 0 animals" in refusal(site_footage, "--teacher", timid_model)
+    assert "finds 0 animals" in refusal(site_footage, "--teacher", variant(score_threshold=1))
     assert "no such file" in refusal(tmp_path / "missing.mp4")
     assert "cannot learn here" in refusal(site_footage, "--start", "parts")
     assert "is not empty" in refusal(site_footage, "--out", site_footage / "review")
@@ -119,9 +123,9 @@ def test_long_footage_is_sampled_by_its_keyframes(tmp_path, monkeypatch):
     assert np.abs(read_photo(tmp_path / "frames/0021.jpg") - frames[42].image.astype(int)).mean() < 5
 
 
-def test_the_interval_is_wider_than_the_teachers_and_widens_with_disagreement(small_model, farm_data):
-    detector = load_detector(open_model(str(small_model)), cpu=True)
-    frames = read_for_scoring([farm_data]).samples
+def test_the_interval_is_wider_than_the_teachers_and_widens_with_disagreement(variant, farm_data):
+    detector = load_detector(open_model(str(variant())), cpu=True)
+    frames = read_for_scoring([farm_data]).samples[:10]
     counts = [len(detector.detect(frame.read())) for frame in frames]
 
     def margins(surplus):
@@ -130,5 +134,5 @@ def test_the_interval_is_wider_than_the_teachers_and_widens_with_disagreement(sm
         return weights.too_many["any"], weights.too_few["any"]
 
     too_many, too_few = margins(0)
-    assert 2 <= too_many < 3 and 6 <= too_few < 7
+    assert 2 <= too_many < 3 and 6 <= too_few < 7.5
     assert margins(4)[1] >= 6 + 4

@@ -63,9 +63,8 @@ class DistilJob:
             log.info("%s has already finished", self._out)
             return report
         self._check_out(force)
-        teacher = load_detector(self._teacher)
         with open_workspace(self._out, self._inputs, force) as work:
-            site = self._label(teacher, work)
+            site = self._label(work)
             report, model = self._make_model(site, work)
             self._check_out(force)
             with staged_folder(self._out, merge=True, last=MANIFEST) as stage:
@@ -91,14 +90,14 @@ class DistilJob:
         reason = "holds another model" if (out / MANIFEST).exists() else "is not empty"
         check_replaceable(out, lambda _: reason, force, self._given)
 
-    def _label(self, teacher: Detector, work: Workspace) -> LabelledSite:
+    def _label(self, work: Workspace) -> LabelledSite:
         progress, folder = work.progress, work.path / "frames"
         if not progress.frames:
             progress.frames = choose_frames(self._files, folder, self._name)
             work.save()
         if progress.training_minutes is None:
             log.info("labelling up to %d frames with %s", len(progress.frames), self._teacher.name)
-            deadline = LABELLING_SHARE * self._minutes
+            teacher, deadline = load_detector(self._teacher), LABELLING_SHARE * self._minutes
             label_frames(progress.frames, folder, teacher, lambda: work.minutes_spent > deadline)
         return read_labels(progress.frames, folder, self._start.card.classes, self._name)
 
