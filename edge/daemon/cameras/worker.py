@@ -9,8 +9,10 @@ from contextlib import ExitStack, closing
 from pathlib import Path
 from typing import Any
 
+from edge.capture.tags.live import LiveReader
 from edge.core.errors import UserError
 from edge.core.masking import masked
+from edge.daemon.cameras.checker import CameraChecker, CheckQueue
 from edge.daemon.cameras.pipeline import CameraPipeline
 from edge.daemon.cameras.sampler import Sampler
 from edge.daemon.cameras.setup import CameraSetup
@@ -23,7 +25,14 @@ SLOWEST_FRAME_S, ENGINE_BUILD_S = 5, 3600
 
 
 class Worker(ABC):
-    def __init__(self, setup: CameraSetup, reporter: Reporter, folder: Path | None, origin: float):
+    def __init__(
+        self,
+        setup: CameraSetup,
+        reporter: Reporter,
+        folder: Path | None,
+        origin: float,
+        checks: CheckQueue | None,
+    ):
         """Raise UserError if the watch cannot be made. `origin` is when the camera's clock reads zero."""
         self.setup, self._reporter, self._folder, self._origin = setup, reporter, folder, origin
         self.problem: str | None = None
@@ -32,6 +41,7 @@ class Worker(ABC):
         self._progressed_at = self._measured_at = time.monotonic()
         self._building_since = -math.inf
         self._frames = self._frames_measured = 0
+        self._checker = setup.checker and CameraChecker(setup, checks or CheckQueue())
         self._open_pipeline()
         self._thread = threading.Thread(target=self._run, name=setup.name, daemon=True)
 
@@ -39,6 +49,10 @@ class Worker(ABC):
         if detector := self.setup.detector:
             name, model, backend = self.setup.name, self.setup.settings.model, detector.backend
             log.info("%s: model %s on %s (%s)", name, model, backend.name, backend.precision)
+        if checker := self.setup.checker:
+            log.info("%s: checked by %s", self.setup.name, checker.livestock.counted_by)
+        elif self.setup.no_checker_because:
+            log.warning("%s: %s", self.setup.name, self.setup.no_checker_because)
         self._thread.start()
 
     def ask_to_stop(self) -> None:
@@ -54,14 +68,20 @@ class Worker(ABC):
 
     def building(self) -> bool:
         """Return True if a frame is so slow that TensorRT is probably building an engine for its size."""
-        return SLOWEST_FRAME_S < time.monotonic() - self._building_since < ENGINE_BUILD_S
+        since = max(self._building_since, self._checker.awaited_since if self._checker else -math.inf)
+        return SLOWEST_FRAME_S < time.monotonic() - since < ENGINE_BUILD_S
 
     def speeds(self) -> dict[str, Any]:
         """Return the camera's fields of the `system` message, measured since the last call."""
         now, frames = time.monotonic(), self._frames
         fps = (frames - self._frames_measured) / max(now - self._measured_at, 1e-3)
         self._measured_at, self._frames_measured = now, frames
-        return {"fps": round(fps, 1), "frames": frames, "dropped": 0, "problem": self.problem}
+        extras: dict[str, Any] = {"checks": 0, "check_problem": self.setup.no_checker_because}
+        if self._checker:
+            extras = {"checks": self._checker.checks, "check_problem": self._checker.problem}
+        if reader := self._tag_reader:
+            extras |= {"tag_reads": reader.count, "tag_problem": reader.problem}
+        return {"fps": round(fps, 1), "frames": frames, "dropped": 0, "problem": self.problem} | extras
 
     def _open_pipeline(self) -> None:
         report = self._reporter.camera(self.setup.name, self._origin)
@@ -69,13 +89,26 @@ class Worker(ABC):
         flights = folder and folder / "flights" / setup.name
         opening = setup.settings.open_watch(setup.livestock, report.memory, flights)
         watch = self.resources.enter_context(opening)
+        if self._checker:
+            watch = setup.settings.checked(watch, setup.livestock, self._checker, report.memory)
         self._pipeline = CameraPipeline(setup, watch, report, self._reporter.display)
+        self._open_tag_reader()
         if setup.settings.review_mb and folder and setup.detector:
             self._pipeline.sampler = self.resources.enter_context(closing(Sampler(setup, folder)))
+            if self._checker:
+                self._checker.sampler = self._pipeline.sampler
         elif setup.settings.review_mb:
             unstored = "a dry run, or a recording with no broker, stores nothing"
             reason = unstored if setup.detector else "it has no pictures"
             log.warning("%s: no frames are kept for review, since %s", setup.name, reason)
+
+    def _open_tag_reader(self) -> None:
+        self._tag_reader = reader = self.setup.tags.open(self.setup.name) if self.setup.tags else None
+        self._pipeline.take_reads = reader.take if reader else None
+        if isinstance(reader, LiveReader):
+            self.resources.enter_context(closing(reader)).start()
+            if self.setup.recording is not None:  # a pipe, whose frames have a clock of their own
+                self._pipeline.take_reads = lambda now: [(now, tag) for _, tag in reader.take(math.inf)]
 
     def _note_failure(self, error: Exception) -> None:
         expected = isinstance(error, UserError | OSError)
