@@ -9,13 +9,14 @@ import os
 import subprocess
 import sys
 import time
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
 from edge.core.console import table
-from groundtruth.dataset import Sample
-from groundtruth.evaluate import percent, predict, summarise
+from groundtruth.dataset import Sample, find_class
+from groundtruth.evaluate import percent, summarise
 from groundtruth.sources import read_source
 from train.models.detectors import open_detector
 
@@ -23,7 +24,10 @@ from train.models.detectors import open_detector
 def scores(model: str, samples: list[Sample], classes: list[str]) -> tuple[float, list[object]]:
     """Return the count error, and the cells of a row."""
     card = (detector := open_detector(model)).card
-    pairs = predict(detector, samples, classes)
+    numbers, pairs = np.array([find_class(name, card.classes) for name in classes]), []
+    for sample in samples:  # at the model's own threshold, to which its interval belongs
+        truth = sample.truth(*(image := sample.read()).shape[1::-1])
+        pairs.append((detector.detect(image), replace(truth, classes=numbers[truth.classes])))
     report = summarise(pairs, card.classes, card.score_threshold)
     count, coverage, half_width = report["count"], None, None
     if card.interval:

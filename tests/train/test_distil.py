@@ -8,16 +8,21 @@ import numpy as np
 import pytest
 
 from edge.capture.photos import read_photo, write_photo
+from edge.capture.sources import media_files
 from edge.capture.video import read_keyframes, read_video
+from edge.detect.detector import Detector
 from edge.detect.loading import load_detector
 from edge.detect.models.card import IntervalWeights
 from edge.detect.models.model import open_model
 from edge.sim.farm import Farm
+from export.commands.convert import float_graph
 from groundtruth.sources import read_for_scoring
 from tests.conftest import SMALL, small_farm
 from tests.helpers import write_video
 from train.commands.distil import footage, job, labels, student
 from train.commands.distil.agreement import interval_weights
+from train.models.checkpoint import Checkpoint
+from train.models.torch_backend import TorchBackend
 
 WEIGHTS = IntervalWeights(too_many={"any": 1}, too_few={"any": 3})
 
@@ -52,7 +57,7 @@ def variant(tmp_path_factory, small_model):
 
 @pytest.mark.slow
 def test_a_stopped_run_resumes_and_gives_an_int8_model(cli, site_footage, variant, tmp_path, monkeypatch):
-    out, teacher = tmp_path / "barn", variant(classes=("yak", "sheep"), interval=WEIGHTS)
+    out, teacher = tmp_path / "barn", variant(interval=WEIGHTS)
     command = "edge-train", "distil", site_footage, "--teacher", teacher, "--start", variant()
     command += "--out", out, "--minutes", 0.01
     labels_of, calls = labels._labels_of, []
@@ -67,6 +72,8 @@ def test_a_stopped_run_resumes_and_gives_an_int8_model(cli, site_footage, varian
     monkeypatch.setattr(job, "INT8_BUDGET", job.Budget(0.5, 0.5))  # so few animals would make it luck
     monkeypatch.setattr(job, "CALIBRATION_FRAMES", 16)
     monkeypatch.setattr(student, "SIMULATED_PICTURES", 4)
+    # Tracing takes half a minute and has its own tests, so the start's graph stands in for the student's.
+    monkeypatch.setattr("export.graphs.trace.trace", lambda *_: float_graph(open_model(str(teacher))))
     cli(*command, code=130)
     assert not out.exists()
     assert "differs in its minutes" in cli(*command, "--minutes", 1, code=1).err
@@ -78,14 +85,28 @@ def test_a_stopped_run_resumes_and_gives_an_int8_model(cli, site_footage, varian
     assert [path.name for path in tmp_path.iterdir()] == ["barn"]
 
     detector = load_detector(open_model(str(out)), cpu=True)
-    assert (detector.backend.precision, detector.card.classes) == ("int8", ("cattle", "sheep", "yak"))
+    assert (detector.backend.precision, detector.card.classes) == ("int8", ("cattle", "sheep"))
     assert detector.card.score_threshold == report["after"]["threshold"]
-    found = detector.detect(small_farm(100).observe()[0])
-    assert (found.classes == 1).sum() >= 3
-    assert found.doubt.too_few >= 3
+    assert detector.detect(cattle_picture(100)).doubt.too_few >= 3
 
     assert "already finished" in cli(*command).err
     assert "holds another model" in cli(*command, "--minutes", 1, code=1).err
+
+
+def test_the_student_gains_the_teachers_class_and_keeps_its_sheep(site_footage, variant, tmp_path):
+    start, teacher = (open_model(str(variant(classes=(name, "sheep")))) for name in ("cattle", "yak"))
+    frames = footage.choose_frames(media_files(site_footage), folder := tmp_path / "frames", "barn")
+    labels.label_frames(frames, folder, load_detector(teacher, cpu=True), is_late=lambda: True)
+    site = labels.read_labels(frames, folder, start.card.classes, "barn")
+    assert len(site.dataset.samples) == footage.MIN_FRAMES and site.teacher_margins is None
+
+    trained = student.train_student(site.dataset, start, 0.005, tmp_path)
+    assert trained.card.classes == ("cattle", "sheep", "yak")
+    found = Detector(trained.card, TorchBackend(trained.network)).detect(small_farm(100).observe()[0])
+    assert (found.classes == 1).sum() >= 3
+    before, after = Checkpoint.load(start.path).network.state_dict(), trained.network.state_dict()
+    changed = {name.split(".")[0] for name in before if not before[name].equal(after[name])}
+    assert changed == {"neck", "head"}
 
 
 def test_bad_input_is_refused_and_leaves_nothing(cli, site_footage, small_model, variant, tmp_path):

@@ -16,7 +16,7 @@ from groundtruth.evaluate import predict, summarise
 _DEVIATIONS_IN_MARGIN = NormalDist().inv_cdf((1 + COVERAGE) / 2)
 
 
-class Agreement(BaseModel):
+class TeacherAgreement(BaseModel):
     threshold: float
     frames: int
     teacher_count: int
@@ -30,7 +30,7 @@ class Agreement(BaseModel):
         return self.count_error + 1 - self.f1
 
 
-def agreement_of(detector: Detector, frames: Sequence[Sample], threshold: float | None) -> Agreement:
+def agreement_of(detector: Detector, frames: Sequence[Sample], threshold: float | None) -> TeacherAgreement:
     """Compare the animals, whatever their classes, at `threshold` or else at the one that counts best."""
     frames = [replace(frame, classes=np.zeros_like(frame.classes)) for frame in frames]
     pairs = [
@@ -39,7 +39,7 @@ def agreement_of(detector: Detector, frames: Sequence[Sample], threshold: float 
     ]
     report = summarise(pairs, ["animal"], threshold)
     count = report["count"]
-    return Agreement(
+    return TeacherAgreement(
         threshold=report["threshold"],
         frames=len(frames),
         teacher_count=count["true"],

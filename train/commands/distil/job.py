@@ -19,7 +19,7 @@ from edge.detect.models.model import MANIFEST, STARTERS, WEIGHTS, Model, fetch_m
 from export.budget import Budget
 from export.commands.calibrate import calibrate
 from export.commands.convert import export_onnx
-from train.commands.distil.agreement import Agreement, agreement_of, interval_weights
+from train.commands.distil.agreement import TeacherAgreement, agreement_of, interval_weights
 from train.commands.distil.footage import choose_frames
 from train.commands.distil.labels import LabelledSite, label_frames, read_labels
 from train.commands.distil.report import REPORT, DistilInputs, DistilReport
@@ -133,7 +133,7 @@ class DistilJob:
     def _best_checkpoint(self, site: LabelledSite, work: Workspace) -> tuple[Checkpoint, bool]:
         """Train, and return the student and True; or the start and False, if that agrees better."""
 
-        def tuned(checkpoint: Checkpoint) -> Agreement:
+        def tuned(checkpoint: Checkpoint) -> TeacherAgreement:
             detector = Detector(checkpoint.card, TorchBackend(checkpoint.network))
             best = agreement_of(detector, site.dataset.split("val"), None)
             change = {"score_threshold": best.threshold, "interval": None}

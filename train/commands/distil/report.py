@@ -6,7 +6,7 @@ from pydantic import BaseModel
 
 from edge.core.console import table
 from groundtruth.evaluate import percent
-from train.commands.distil.agreement import Agreement
+from train.commands.distil.agreement import TeacherAgreement
 
 REPORT = "distilled.json"
 POOR_COUNT_ERROR = 0.2
@@ -26,8 +26,8 @@ class DistilReport(BaseModel):
     network: str  # the digest of its FP32 graph
     training_frames: int
     trained: bool  # False: training did not help, so the model has the start's weights
-    before: Agreement
-    after: Agreement
+    before: TeacherAgreement
+    after: TeacherAgreement
     has_interval: bool
     int8_fault: str | None
 
