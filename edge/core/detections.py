@@ -15,6 +15,7 @@ class Doubt:
     signals: np.ndarray  # in animals, in the order of `edge.detect.interval.SIGNALS`
     too_many: float  # how many of the boxes may be false
     too_few: float  # how many animals may have been missed
+    too_dense: bool = False  # a flock whose animals the model cannot tell apart
 
     def interval(self, total: int) -> Interval:
         """Return the whole numbers of animals that lie within the margins around `total`."""
@@ -43,8 +44,13 @@ class Detections:
     def __getitem__(self, rows: np.ndarray) -> "Detections":
         return replace(self, boxes=self.boxes[rows], scores=self.scores[rows], classes=self.classes[rows])
 
+    @property
+    def truncated(self) -> bool:
+        """True if the model's row limit cut the rows short, so that no animal can be followed."""
+        return self.saturated and not (self.doubt and self.doubt.too_dense)
+
     def interval(self, total: int) -> Interval | None:
-        """Return the interval around a `total` of these rows. A saturated count has no upper end, so none."""
+        """Return the interval around a `total` of these rows, unless it is only a lower bound."""
         return self.doubt.interval(total) if self.doubt and not self.saturated else None
 
     @classmethod

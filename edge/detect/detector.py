@@ -104,7 +104,8 @@ class Detector:
         counted = found[found.scores >= self.card.score_threshold]
         if not self.card.interval:
             return counted
-        return replace(counted, doubt=doubt_about(found, len(counted), zoom, self._own_card))
+        doubt = doubt_about(found, len(counted), zoom, self._own_card)
+        return replace(counted, doubt=doubt, saturated=counted.saturated or doubt.too_dense)
 
     def _search_zooms(
         self, pending: _PendingPicture, overview: Detections, video: Hashable

@@ -13,6 +13,8 @@ from edge.detect.models.card import IntervalWeights, ModelCard
 COVERAGE = 0.95
 NEAR_MISS_SHIFT = 1.0  # in log odds under the threshold
 SIGNALS = ("any", "chance", "animals", "weak", "near_misses", "tiny", "crowd_above", "crowd_below")
+_FLOCK = 40  # boxes; fewer are never too dense to count
+_DENSE_SHARE, _DOUBTFUL_SHARE = 0.2, 0.5  # of the boxes
 
 
 def doubt_about(found: Detections, counted: int, zoom: float, card: ModelCard) -> Doubt:
@@ -37,7 +39,16 @@ def doubt_about(found: Detections, counted: int, zoom: float, card: ModelCard) -
     )
     too_many, too_few = _as_rows(card.interval) @ signals
     extra = counted - total  # a user's threshold changes the count, but not where the truth lies
-    return Doubt(signals, max(float(too_many) + extra, 0), max(float(too_few) - extra, 0))
+    too_dense = _is_too_dense(dict(zip(SIGNALS, signals.tolist(), strict=True)), found.crowd is not None)
+    return Doubt(signals, max(float(too_many) + extra, 0), max(float(too_few) - extra, 0), too_dense)
+
+
+def _is_too_dense(signal: dict[str, float], has_crowd_count: bool) -> bool:
+    if (animals := signal["animals"]) < _FLOCK:
+        return False
+    if has_crowd_count:  # it sees more than the boxes do, among animals too small to part
+        return min(signal["crowd_above"], signal["tiny"]) >= _DENSE_SHARE * animals
+    return signal["weak"] + signal["near_misses"] >= _DOUBTFUL_SHARE * animals
 
 
 def rescaled(weights: IntervalWeights, doubts: Sequence[Doubt], errors: np.ndarray) -> IntervalWeights:

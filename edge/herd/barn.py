@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from edge.herd.counting import HerdCounter, without_count
+from edge.herd.counting import HerdCounter, as_lower_bound
 from edge.herd.flags.fixed import FixedFlags
 from edge.herd.opinion.agreement import NEEDS_TEACHING
 from edge.herd.settings import WatchSettings
@@ -17,8 +17,9 @@ class BarnWatch:
 
     def see(self, frame: DetectedFrame) -> list[WatchEvent]:
         animals, tracks, crossings = self._counting.see(frame)
-        if frame.disputed:  # wrong boxes must not raise a flag, or teach it what is usual
-            self._flags.miss(NEEDS_TEACHING)
+        # Wrong boxes must not raise a flag, or teach it what is usual.
+        if frame.disputed or frame.found.saturated:
+            self._flags.miss(NEEDS_TEACHING if frame.disputed else "saturated")
             return crossings
         return crossings + self._flags.see(frame, animals, tracks)
 
@@ -41,6 +42,4 @@ def still_state(settings: WatchSettings, livestock: Livestock, frame: DetectedFr
     counting = HerdCounter(settings, livestock)
     counting.see_still(frame)
     state = counting.state()
-    return (
-        without_count(state, "saturated") | {"at_least": state["total"]} if frame.found.saturated else state
-    )
+    return as_lower_bound(state) if frame.found.saturated else state

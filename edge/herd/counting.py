@@ -35,6 +35,10 @@ def without_count(state: dict[str, Any], status: str) -> dict[str, Any]:
     return state | unknown | {"status": status}
 
 
+def as_lower_bound(state: dict[str, Any]) -> dict[str, Any]:
+    return without_count(state, "saturated") | {"at_least": state["total"]}
+
+
 class HerdCounter:
     def __init__(self, settings: WatchSettings, livestock: Livestock, memory: Memory | None = None):
         self.zones = Zones(settings.zones)

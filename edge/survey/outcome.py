@@ -119,7 +119,7 @@ def _reasons_for_doubt(
     """Return the reasons to doubt the total, gravest first. Each is a status, if grave, and a note."""
     doubts: list[tuple[str | None, str]] = []
     if any(shot.found.saturated for shot in shots):
-        note = "The model reached its limit of animals in a picture, so there may be more."
+        note = "A picture held too many animals to count, or too dense a flock, so there may be more."
         doubts.append(("saturated", note))
     if census.pieces > 1:
         note = f"The camera's motion was lost between {census.pieces} groups of animals. "

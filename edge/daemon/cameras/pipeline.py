@@ -65,15 +65,15 @@ class CameraPipeline:
             self._see_still(frame)
             return
         fault = self.checks.fault(time, size, picture, found.boxes)
-        if fault == "resized" and self.checks.view_is_sound and not found.saturated:
+        if fault == "resized" and self.checks.view_is_sound and not found.truncated:
             self._note_gap(time, seeing=True)
             events = self.watch.see(self._with_reads(frame))  # gates go on
             self._update(time, fault, events + self.watch.miss(time, fault), picture)
         elif not fault:
-            self._note_gap(time, seeing=not found.saturated)
+            self._note_gap(time, seeing=not found.truncated)
             events = self.watch.see(self._with_reads(frame))
-            self._update(time, "saturated" if found.saturated else "ok", events, picture)
-            if self.sampler and picture is not None and not found.saturated:
+            self._update(time, "saturated" if found.truncated else "ok", events, picture)
+            if self.sampler and picture is not None and not found.truncated:
                 self.sampler.see(time, picture)
         elif self.status != "ok" or time - self._seen_at > FLICKER_S:
             self.miss(time, fault)

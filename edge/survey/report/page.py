@@ -24,7 +24,7 @@ REASONS = {
     "unplaced": "the flight has no place on the globe",
     "partial": "part of the ground was not seen",
     "too_high": "the flight was too high",
-    "saturated": "the model reached its limit",
+    "saturated": "too many or too dense to count",
     "unaligned": "the camera's motion was lost",
     "uncertain": "the count is too near the limit to tell",
 }
