@@ -61,13 +61,13 @@ def rescaled(weights: IntervalWeights, doubts: Sequence[Doubt], errors: np.ndarr
     shares = np.hypot(errors, 0.5) / np.where(errors > 0, too_many, too_few)
     # Student's t is wider, the fewer the pictures.
     factor = stdtrit(len(errors), (1 + COVERAGE) / 2) * np.sqrt(np.mean(shares**2))
-    return _as_weights(rows * factor)
+    return weights_of(rows * factor)
 
 
 def _as_rows(weights: IntervalWeights) -> np.ndarray:
     return np.array([[side.get(name, 0) for name in SIGNALS] for side in (weights.too_many, weights.too_few)])
 
 
-def _as_weights(rows: np.ndarray) -> IntervalWeights:
+def weights_of(rows: np.ndarray) -> IntervalWeights:
     too_many, too_few = (dict(zip(SIGNALS, row, strict=True)) for row in rows.round(3).tolist())
     return IntervalWeights(too_many=too_many, too_few=too_few)
