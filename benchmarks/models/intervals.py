@@ -66,6 +66,16 @@ def fitted(scenes: list[Counts]) -> np.ndarray:
     )
 
 
+def calibrated(scenes: list[Counts]) -> np.ndarray:
+    """Return the fitted weights, widened as much as fits on the other scenes needed on each scene."""
+    needed = []
+    for index, scene in enumerate(scenes):
+        too_many, too_few = fitted(scenes[:index] + scenes[index + 1 :]) @ scene.signals.T
+        errors = scene.counted - scene.true
+        needed.extend(np.abs(errors) / np.where(errors > 0, too_many, too_few))
+    return fitted(scenes) * max(np.quantile(needed, COVERAGE), 1)
+
+
 def scored(weights: np.ndarray, scene: Counts) -> tuple[int, int, int, int]:
     """Return the pictures, those whose interval holds the truth, the animals, and the summed widths."""
     doubts = (Doubt(signals, *(weights @ signals + 1e-6)) for signals in scene.signals)
@@ -75,7 +85,7 @@ def scored(weights: np.ndarray, scene: Counts) -> tuple[int, int, int, int]:
 
 def report(scenes: dict[str, Counts], only_scored: list[str]) -> str:
     def without(scene: str | None) -> np.ndarray:
-        return fitted([counts for name, counts in scenes.items() if name not in (scene, *only_scored)])
+        return calibrated([counts for name, counts in scenes.items() if name not in (scene, *only_scored)])
 
     scores = {name: scored(without(name), counts) for name, counts in scenes.items()}
     scores["all"] = tuple(np.sum(list(scores.values()), 0))
