@@ -10,16 +10,9 @@ from edge.core.console import progress, table
 from edge.core.errors import UserError
 from edge.core.species import meaning_of
 from edge.detect.detector import Detector
+from edge.teach.metrics import Pair, best_counting_threshold, is_point, miscounts
 from groundtruth.dataset import Sample, find_class
-from groundtruth.metrics import (
-    AREA_RANGES,
-    Pair,
-    PrecisionRecallCurve,
-    best_counting_threshold,
-    class_curves,
-    is_point,
-    miscounts,
-)
+from groundtruth.metrics import AREA_RANGES, PrecisionRecallCurve, class_curves
 
 LOWEST_SCORE = 0.001  # average precision needs the unsure detections too
 

@@ -5,15 +5,15 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from edge.core.boxes import areas, centres, iou, match_in_order, sizes
+from edge.core.boxes import areas, match_in_order
 from edge.core.detections import Detections
+from edge.teach.metrics import Pair, is_point, match_quality, matched_labels
+
+__all__ = ["AREA_RANGES", "RECALL_LEVELS", "Pair", "PrecisionRecallCurve", "class_curves", "confusion_matrix"]
 
 IOU_LEVELS = np.linspace(0.5, 0.95, 10)
 RECALL_LEVELS = np.linspace(0, 1, 101)
 AREA_RANGES = {"all": (0, np.inf), "small": (0, 32**2), "medium": (32**2, 96**2), "large": (96**2, np.inf)}
-THRESHOLDS = np.arange(5, 96) / 100
-
-Pair = tuple[Detections, Detections]  # one picture's detections, best first, and its truth
 
 
 @dataclass(frozen=True)
@@ -42,20 +42,6 @@ class PrecisionRecallCurve:
         return np.array([(self.hits[0] & shown).sum(), shown.sum(), self.animals])
 
 
-def is_point(truth: Detections) -> np.ndarray:
-    return (sizes(truth.boxes) == 0).all(1)
-
-
-def match_quality(found: Detections, truth: Detections) -> np.ndarray:
-    """Return each pair's IoU. A point scores 1 at a box's centre, 0.5 at its edge, and 0 outside."""
-    result = iou(found.boxes[:, None].astype(float), truth.boxes.astype(float))
-    points = is_point(truth)
-    from_centres = truth.boxes[points, :2] - centres(found.boxes)[:, None]
-    offsets = np.abs(from_centres) / sizes(found.boxes)[:, None]
-    result[:, points] = np.where(offsets.max(2) <= 0.5, 1 - offsets.max(2), 0)
-    return result
-
-
 def class_curves(pairs: Sequence[Pair], kind: int) -> dict[str, PrecisionRecallCurve]:
     """Return the class's curve for each size range in which it has animals."""
     pairs = [(found[found.classes == kind], truth[truth.classes == kind]) for found, truth in pairs]
@@ -71,25 +57,12 @@ def class_curves(pairs: Sequence[Pair], kind: int) -> dict[str, PrecisionRecallC
     }
 
 
-def miscounts(pairs: Sequence[Pair], thresholds: np.ndarray) -> np.ndarray:
-    """Return the count minus the truth, as pictures x thresholds."""
-    return np.array([(found.scores[:, None] >= thresholds).sum(0) - len(truth) for found, truth in pairs])
-
-
-def best_counting_threshold(pairs: Sequence[Pair]) -> float:
-    errors = np.abs(miscounts(pairs, THRESHOLDS)).sum(0)
-    # With few pictures the errors are ragged and their minimum is luck, so smooth them first.
-    smooth = np.convolve(np.pad(errors, 4, "edge"), np.hanning(11)[1:-1], "valid")
-    valley = np.flatnonzero(np.isclose(smooth, smooth.min()))
-    return float(THRESHOLDS[valley[len(valley) // 2]])
-
-
 def confusion_matrix(pairs: Sequence[Pair], classes: int, threshold: float) -> np.ndarray:
     """Return counts as true class x found class. The last row and column are the background."""
     matrix = np.zeros((classes + 1, classes + 1), int)
     for everything, truth in pairs:
         found = everything[everything.scores >= threshold]
-        matches = match_in_order(match_quality(found, truth), 0.5)
+        matches = matched_labels(found, truth)
         np.add.at(matrix, (np.concatenate([truth.classes, [classes]])[matches], found.classes), 1)
         np.add.at(matrix[:, classes], np.delete(truth.classes, matches[matches >= 0]), 1)
     return matrix

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from edge.core.errors import UserError
-from groundtruth.reading.labels import LabelSource, PictureLabels, parse_number, split_named
+from edge.teach.labels.collecting import LabelSource, PictureLabels, parse_number, split_named
 from groundtruth.reading.shapes import turned_box
 
 

@@ -8,9 +8,9 @@ from typing import Any
 
 from edge.capture.photos import PHOTO_SUFFIXES
 from edge.core.errors import UserError
-from groundtruth.reading.labels import LabelSource, PictureLabels, parse_number
+from edge.teach.labels.collecting import LabelSource, PictureLabels, parse_number
+from edge.teach.labels.tables import Rows
 from groundtruth.reading.shapes import around_ellipse, turned_box
-from groundtruth.reading.tables import Rows
 
 _GEOMETRY = ("x", "y", "width", "height", "rotation", "radiusX", "radiusY", "points", "rle")
 _PICTURE = re.compile(f"({'|'.join(map(re.escape, PHOTO_SUFFIXES))})($|[?&])", re.IGNORECASE)

@@ -1,29 +1,12 @@
 """The formats that Roboflow offers beside YOLO, COCO and VOC. All are in pixels."""
 
 import re
-from collections import defaultdict
 from pathlib import Path
 from typing import Any
 
-from groundtruth.reading.labels import LabelSource, parse_number
-from groundtruth.reading.tables import Rows
+from edge.teach.labels.collecting import LabelSource, parse_number
 
-CORNER_COLUMNS = ("xmin", "ymin", "xmax", "ymax")
 _DOTA_ROW = re.compile(r"^\s*((?:-?[\d.]+ +){8})([^\W\d].*?)(?: +\d)?\s*$", re.MULTILINE)
-
-
-def read_box_table(source: LabelSource, path: Path, rows: Rows) -> None:
-    """Read TensorFlow's CSV, which has a row for each box."""
-    by_name = defaultdict(list)
-    for place, row in rows:
-        by_name[row["image"]].append((place, row))
-    for name, own in by_name.items():
-        with source.noting_problems():
-            picture, first = source.pictures.find(Path(own[0][0]), name or '""'), own[0][1]
-            labels = source.labels_in_pixels(path, picture, first.get("width"), first.get("height"))
-            for place, row in own:
-                labels.add(place, row.get("class", ""), [row[column] for column in CORNER_COLUMNS])
-            labels.finish(source.split_of(path))
 
 
 def is_create_ml(entry: dict[str, Any]) -> bool:

@@ -3,8 +3,8 @@
 from pathlib import Path
 from xml.etree.ElementTree import Element
 
-from groundtruth.reading.labels import LabelSource, parse_number
-from groundtruth.reading.pictures import name_with_stem
+from edge.teach.labels.collecting import LabelSource, parse_number
+from edge.teach.labels.pictures import name_with_stem
 from groundtruth.reading.shapes import turned_box
 
 _CORNERS = ("xmin", "ymin", "xmax", "ymax")

@@ -15,16 +15,16 @@ from edge.core.boxes import centres, sizes
 from edge.core.disk.files import read_text
 from edge.core.disk.folders import files_under
 from edge.core.errors import UserError
-from groundtruth.dataset import Dataset
-from groundtruth.formats.yolo_rows import LabelFile, read_label_files
-from groundtruth.reading.labels import (
+from edge.teach.labels.collecting import (
     MAX_LABEL_MEGABYTES,
     SPLIT_NAMES,
     LabelSource,
     PictureLabels,
     class_name,
 )
-from groundtruth.reading.pictures import PictureIndex
+from edge.teach.labels.pictures import PictureIndex
+from groundtruth.dataset import Dataset
+from groundtruth.formats.yolo_rows import LabelFile, read_label_files
 
 CLASS_LIST_SUFFIXES = (".names", ".labels")
 _YAML = (".yaml", ".yml")

@@ -1,1 +1,1 @@
-"""What the readers of all label formats share."""
+"""Recognises the label formats in a folder, and outlines turned shapes."""

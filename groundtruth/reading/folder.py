@@ -1,6 +1,5 @@
 """Reads a folder of pictures and label files, recognising the format of each file."""
 
-import json
 import re
 from collections.abc import Sequence
 from contextlib import suppress
@@ -12,19 +11,27 @@ from edge.capture.photos import PHOTO_SUFFIXES
 from edge.core.disk.files import read_text
 from edge.core.disk.folders import files_under
 from edge.core.errors import UserError
-from groundtruth.dataset import Dataset, Sample, merge
+from edge.teach.labels.box_table import BOX_COLUMNS, read_box_table
+from edge.teach.labels.collecting import (
+    MAX_LABEL_MEGABYTES,
+    SPLIT_NAMES,
+    LabelSource,
+    PictureLabels,
+    one_sample_per_picture,
+    read_json,
+)
+from edge.teach.labels.labelme import is_labelme, read_labelme
+from edge.teach.labels.pictures import PictureIndex
+from edge.teach.labels.points import POINT_COLUMNS, SCENES, read_points
+from edge.teach.labels.tables import read_table
+from groundtruth.dataset import Dataset, merge
 from groundtruth.formats import label_studio, roboflow
 from groundtruth.formats.coco import read_coco
 from groundtruth.formats.cvat import read_cvat
-from groundtruth.formats.labelme import read_labelme
-from groundtruth.formats.points import POINT_COLUMNS, SCENES, read_points
 from groundtruth.formats.visdrone import is_visdrone, read_visdrone
 from groundtruth.formats.voc import read_voc
 from groundtruth.formats.yolo import class_list, is_yolo, label_path
 from groundtruth.formats.yolo_rows import LabelFile, read_label_files
-from groundtruth.reading.labels import MAX_LABEL_MEGABYTES, SPLIT_NAMES, LabelSource, PictureLabels
-from groundtruth.reading.pictures import PictureIndex
-from groundtruth.reading.tables import read_table
 
 LABEL_SUFFIXES = (".json", ".xml", ".txt", ".csv", ".tsv")
 _MAY_HOLD_LABELS = re.compile(r"\.(csv|json|jsonl|mat|ndjson|tfrecord|tsv|xlsx|xml|yaml|zip)", re.IGNORECASE)
@@ -46,7 +53,7 @@ def read_folder(root: Path, only: Path | None = None) -> Dataset:
     dataset = source.dataset
     names = class_list(root, files) if any(file.path.stat().st_size for file in yolo_files) else []
     read_label_files(source, names, yolo_files)
-    dataset.samples = _one_sample_per_picture(dataset)
+    dataset.samples = one_sample_per_picture(dataset)
 
     if dataset.samples or dataset.problems or only:  # the labeller has probably not reached the others yet
         dataset.not_labelled = 0 if only else len(pictures) - len(dataset.samples)
@@ -98,13 +105,10 @@ def _read_xml(source: LabelSource, path: Path) -> None:
 
 
 def _read_json(source: LabelSource, path: Path) -> None:
-    try:
-        content = json.loads(read_text(path, MAX_LABEL_MEGABYTES))
-    except (ValueError, RecursionError) as error:
-        raise UserError(f"{path}: not valid JSON ({error}); save it again from the labelling tool") from None
+    content = read_json(path)
     entries = content if isinstance(content, list) else [content]
     are_objects = bool(entries) and all(isinstance(entry, dict) for entry in entries)
-    if isinstance(content, dict) and isinstance(content.get("shapes"), list):
+    if is_labelme(content):
         read_labelme(source, path, content)
     elif isinstance(content, dict) and "images" in content and "annotations" in content:
         read_coco(source, path, content)
@@ -119,27 +123,11 @@ def _read_json(source: LabelSource, path: Path) -> None:
 def _read_table(source: LabelSource, path: Path) -> None:
     readers = {
         ("annotation_id", "lead_time"): label_studio.read_label_studio_table,
-        ("image", *roboflow.CORNER_COLUMNS): roboflow.read_box_table,
+        BOX_COLUMNS: read_box_table,
         POINT_COLUMNS: read_points,
     }
     layout, rows = read_table(path, *readers)
     readers[tuple(layout)](source, path, rows)
-
-
-def _one_sample_per_picture(dataset: Dataset) -> list[Sample]:
-    """Return one sample for each picture: the first of its sets of labels that is not empty."""
-    samples: dict[Path, Sample] = {}
-    for sample in dataset.samples:
-        if (first := samples.setdefault(sample.image, sample)) is sample:
-            continue
-        if not len(first.boxes) and (len(sample.boxes) or len(sample.ignored)):
-            samples[sample.image] = sample
-        elif len(sample.boxes):
-            dataset.problems.append(
-                f"{sample.image}: a second set of labels for this picture; keep one label file"
-            )
-    bad = dataset.with_bad_labels
-    return [sample for sample in samples.values() if len(sample.boxes) or sample.image not in bad]
 
 
 def _refuse_unread_labels(root: Path, files: Sequence[Path], pictures: Sequence[Path]) -> None:

@@ -28,13 +28,13 @@ def check_model(model: Model, backend: Backend, precisions: Iterable[Precision])
     for precision in precisions:
         entry = model.manifest.graphs[precision]
         # Another release of onnx may serialise the same graph differently, so then compare its outputs.
-        if (model.path / entry.file).is_file() and _digest(model, precision) != entry.digest:
+        if (model.path / entry.file).is_file() and graph_digest(model, precision) != entry.digest:
             _check_outputs(model, precision, exact_backend(model, precision), entry.file)
         if entry.cpu_file and isinstance(backend, OnnxRuntimeBackend):
             _check_outputs(model, precision, backend, entry.cpu_file, CPU_GRAPH_SLACK)
 
 
-def _digest(model: Model, precision: Precision) -> str:
+def graph_digest(model: Model, precision: Precision) -> str:
     return hashlib.sha256(load_graph(model.graph(precision)).SerializeToString()).hexdigest()
 
 

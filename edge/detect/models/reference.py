@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cache, partial
 from pathlib import Path
 
 import numpy as np
@@ -15,7 +16,7 @@ from edge.core.errors import UserError
 from edge.core.pictures import resized
 from edge.detect.crowd import log_odds
 from edge.detect.models.model import STARTERS, Model, Precision
-from edge.detect.onnx_runtime import OnnxRuntimeBackend, session_options
+from edge.detect.onnx_runtime import CORES, OnnxRuntimeBackend, session_options
 from edge.detect.shapes import EngineShape, engine_shapes
 
 PICTURE, OUTPUTS = "reference.png", "reference.json"
@@ -107,19 +108,44 @@ def reference_of(model: Model, precision: Precision, shape: EngineShape) -> Refe
     return Reference(read_photo(model.path / PICTURE)[: shape.height], stored[shape.height], precision)
 
 
+class ReferenceWriter:
+    """Runs a new folder's graphs on the reference picture, once for each precision and height."""
+
+    def __init__(self, model: Model, picture: np.ndarray):
+        self._model, self._picture = model, picture
+        self._backend = cache(partial(exact_backend, model))
+        self._rows = cache(lambda precision, height: self._backend(precision).run([picture[:height]], 0))
+
+    def check_half_precision(self) -> None:
+        """Mark the FP16 graph as unusable unless it gives the outputs of the FP32 graph."""
+        wanted = ReferenceOutputs.of(self._run_of("fp32"), self._picture)
+        try:
+            fault = Reference(self._picture, wanted, "fp16").mismatch(self._run_of("fp16"))
+        except UserError as error:  # such as an overflow
+            fault = str(error).removeprefix(f"{self._model.path}: ").rpartition(";")[0]
+        if fault:
+            entry = self._model.manifest.graphs["fp16"]
+            entry.usable, entry.check = False, {"fault": fault}
+
+    def write(self) -> None:
+        model, picture = self._model, self._picture
+        write_photo(model.path / PICTURE, picture)
+        heights = sorted({shape.height for shape in engine_shapes(model.card).values()})
+        stored = {
+            precision: {
+                height: ReferenceOutputs.of(self._run_of(precision), picture[:height]) for height in heights
+            }
+            for precision, graph in model.manifest.graphs.items()
+            if graph.usable
+        }
+        (model.path / OUTPUTS).write_bytes(_Stored.dump_json(stored))
+
+    def _run_of(self, precision: Precision) -> RunFunction:
+        return lambda pictures, _: self._rows(precision, len(pictures[0]))
+
+
 def write_reference(model: Model, picture: np.ndarray) -> None:
-    write_photo(model.path / PICTURE, picture)
-    heights = sorted({shape.height for shape in engine_shapes(model.card).values()})
-    backends = {
-        precision: exact_backend(model, precision)
-        for precision, graph in model.manifest.graphs.items()
-        if graph.usable
-    }
-    stored = {
-        precision: {height: ReferenceOutputs.of(backend.run, picture[:height]) for height in heights}
-        for precision, backend in backends.items()
-    }
-    (model.path / OUTPUTS).write_bytes(_Stored.dump_json(stored))
+    ReferenceWriter(model, picture).write()
 
 
 def exact_backend(model: Model, precision: Precision) -> OnnxRuntimeBackend:
@@ -130,7 +156,8 @@ def exact_backend(model: Model, precision: Precision) -> OnnxRuntimeBackend:
         from edge.detect.onnx.rounding import with_fp32_quantisers
 
         graph = with_fp32_quantisers(load_graph(graph)).SerializeToString()
-    return OnnxRuntimeBackend(graph, precision, model.path, session_options(as_written=True))
+    options = session_options(CORES if model.card.backbone else None, as_written=True)
+    return OnnxRuntimeBackend(graph, precision, model.path, options)
 
 
 def _read_outputs(path: Path) -> dict[Precision, dict[int, ReferenceOutputs]]:

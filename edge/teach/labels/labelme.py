@@ -4,8 +4,12 @@ import math
 from pathlib import Path
 from typing import Any
 
-from groundtruth.reading.labels import LabelSource, PictureLabels, parse_number
-from groundtruth.reading.pictures import name_with_stem
+from edge.teach.labels.collecting import LabelSource, PictureLabels, parse_number
+from edge.teach.labels.pictures import name_with_stem
+
+
+def is_labelme(content: object) -> bool:
+    return isinstance(content, dict) and isinstance(content.get("shapes"), list)
 
 
 def read_labelme(source: LabelSource, path: Path, content: dict[str, Any]) -> None:

@@ -1,18 +1,21 @@
 """Collects and checks labels, whichever reader found them."""
 
+import json
 import math
 import unicodedata
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from edge.capture.photos import photo_shape
+from edge.core.disk.files import read_text
 from edge.core.errors import UserError
-from groundtruth.dataset import Dataset, Sample
-from groundtruth.reading.pictures import PictureIndex
+from edge.teach.labels.dataset import Dataset, Sample
+from edge.teach.labels.pictures import PictureIndex
 
 MAX_LABEL_MEGABYTES = 500
 SPLIT_NAMES = {
@@ -176,3 +179,26 @@ def split_named(name: str) -> str | None:
     """Return the split in a name like `Train`, `val2017`, `obj_train_data` or `VisDrone-test-dev`."""
     name = name.lower().removesuffix("-dev").removeprefix("obj_").removesuffix("_data")
     return SPLIT_NAMES.get(name.rstrip("0123456789").rpartition("-")[2])
+
+
+def one_sample_per_picture(dataset: Dataset) -> list[Sample]:
+    """Return one sample for each picture: the first of its sets of labels that is not empty."""
+    samples: dict[Path, Sample] = {}
+    for sample in dataset.samples:
+        if (first := samples.setdefault(sample.image, sample)) is sample:
+            continue
+        if not len(first.boxes) and (len(sample.boxes) or len(sample.ignored)):
+            samples[sample.image] = sample
+        elif len(sample.boxes):
+            dataset.problems.append(
+                f"{sample.image}: a second set of labels for this picture; keep one label file"
+            )
+    bad = dataset.with_bad_labels
+    return [sample for sample in samples.values() if len(sample.boxes) or sample.image not in bad]
+
+
+def read_json(path: Path) -> Any:
+    try:
+        return json.loads(read_text(path, MAX_LABEL_MEGABYTES))
+    except (ValueError, RecursionError) as error:
+        raise UserError(f"{path}: not valid JSON ({error}); save it again from the labelling tool") from None

@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
-from groundtruth.reading.labels import LabelSource, PictureLabels, parse_number, split_named
-from groundtruth.reading.tables import Rows, read_table
+from edge.teach.labels.collecting import LabelSource, PictureLabels, parse_number, split_named
+from edge.teach.labels.tables import Rows, read_table
 
 DEFAULT_CLASS = "cattle"
 SCENES = "scenes.csv"

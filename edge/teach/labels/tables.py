@@ -6,7 +6,7 @@ from pathlib import Path
 
 from edge.core.disk.files import read_text
 from edge.core.errors import UserError
-from groundtruth.reading.labels import MAX_LABEL_MEGABYTES
+from edge.teach.labels.collecting import MAX_LABEL_MEGABYTES
 
 _HEADER_WITHIN_LINES = 20
 _SYNONYMS = {"file": "image", "filename": "image", "file_name": "image", "picture": "image", "label": "class"}

@@ -1,0 +1,1 @@
+"""Teaches `expert` a site from a few marked pictures, with NumPy and ONNX Runtime alone."""

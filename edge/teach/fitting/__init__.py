@@ -1,0 +1,1 @@
+"""Trains the neck and head of `expert` further, on the tokens of its frozen backbone."""

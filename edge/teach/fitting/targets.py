@@ -1,0 +1,123 @@
+"""What the head should give for a marked tile, and the gradients of the loss. It follows `expert`'s training."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import softmax
+
+from edge.core.boxes import centres, sizes
+from edge.core.detections import Detections
+from edge.detect.tiles import Tile
+from edge.teach.fitting.head import HEAT, KINDS, PATCH, SIDES, STRIDES, sigmoid
+
+BOX_GAIN, SPECIES_GAIN, CROWD_GAIN = 0.5, 0.5, 0.5
+USUAL_REACH = 3.0  # cells from an animal's centre to a side of its box, where the side's logit is 0
+BEST_SIZE = 7  # cells; an animal belongs to the level on which it is nearest to this
+SPREAD, MIN_SPREAD = 0.15, 0.55  # of a peak: as a share of the box's side, and at least in cells
+PEAK_RADIUS = 5  # cells
+CROWD_WINDOWS = (4, 12)  # patches
+_WEIGHT, _CLASS = 5, 6  # the channels of a level's targets that follow the heat and the sides
+
+
+@dataclass(frozen=True)
+class MarkedTile:
+    tokens: np.ndarray
+    pixels: np.ndarray
+    targets: list[np.ndarray]  # a map for each level, and last the animals in each patch
+
+    @classmethod
+    def of(cls, tile: Tile, tokens: np.ndarray, truth: Detections) -> "MarkedTile":
+        """`truth` has a box for each animal, in the pixels of the whole picture."""
+        middles = centres(truth.boxes)
+        truth = truth[((middles >= tile.window[:2]) & (middles <= tile.window[2:])).all(1)]
+        boxes = (truth.boxes - np.tile(tile.window[:2], 2)) / np.tile(tile.scale, 2)
+        size = np.array(tile.pixels.shape[1::-1])
+        levels = [_level_targets(boxes, truth.classes, size, level) for level in range(len(STRIDES))]
+        return cls(tokens, tile.pixels, [*levels, _density(boxes / PATCH, size // PATCH)])
+
+    def random_crop(self, side: int, random: np.random.Generator) -> "MarkedTile":
+        """Return up to `side` pixels each way, cut on the coarsest level's grid."""
+        step = STRIDES[-1]
+        # Starts beyond the edge are moved back in, so that the edges are seen about as often as the middle.
+        last = np.maximum(-((side - np.array(self.pixels.shape[:2])) // step), 0)
+        beyond = side // step // 2
+        top, left = step * random.integers(-beyond, last + beyond + 1).clip(0, last)
+
+        def cut(cells: np.ndarray, stride: int) -> np.ndarray:
+            return cells[top // stride : (top + side) // stride, left // stride : (left + side) // stride]
+
+        targets = list(map(cut, self.targets, (*STRIDES, PATCH)))
+        return MarkedTile(cut(self.tokens, PATCH), cut(self.pixels, 1), targets)
+
+
+def loss_gradients(maps: Sequence[np.ndarray], targets: Sequence[np.ndarray]) -> list[np.ndarray]:
+    """Return the loss's gradient for each of the head's maps."""
+    return [*map(_level_gradient, maps[:-1], targets), _crowd_gradient(maps[-1], targets[-1])]
+
+
+def _level_targets(boxes: np.ndarray, classes: np.ndarray, size: np.ndarray, level: int) -> np.ndarray:
+    # The short side counts most, because animals in a row stand flank to flank.
+    extents = sizes(boxes).min(1) ** (2 / 3) * sizes(boxes).max(1) ** (1 / 3)
+    best_levels = np.log2(extents / (BEST_SIZE * STRIDES[0])).clip(0, len(STRIDES) - 1)
+    distances = np.abs(best_levels - level)[:, None]
+    boxes, grid = boxes / STRIDES[level], -(-size // STRIDES[level])
+    cells, peaks = _peaks(boxes, grid)
+    rows = cells[..., 1] * grid[0] + cells[..., 0]
+
+    targets = np.zeros((grid.prod(), _CLASS + 1), np.float32)
+    np.maximum.at(targets[:, HEAT], rows, peaks * ((0.9 - distances) / 0.3).clip(0, 1))
+    # The next levels learn the box too, so that a stray peak there is suppressed as a repeat.
+    near, nearest = peaks * (1.5 - distances).clip(0, 1), np.zeros(len(targets))
+    np.maximum.at(nearest, rows, near)
+    own = (near > 0) & (near >= nearest[rows])
+    reaches = np.concatenate((cells + 0.5 - boxes[:, None, :2], boxes[:, None, 2:] - cells - 0.5), 2)
+    targets[rows[own], SIDES] = np.log(reaches[own].clip(0.25) / USUAL_REACH)
+    targets[rows[own], _WEIGHT] = (near * peaks / (peaks**2).sum(1, keepdims=True))[own]
+    targets[rows[own], _CLASS] = classes[own.nonzero()[0]]
+    return targets.reshape(grid[1], grid[0], -1)
+
+
+def _peaks(boxes: np.ndarray, grid: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return the cells around each animal, and on them a Gaussian that tops at 1."""
+    steps = np.arange(-PEAK_RADIUS, PEAK_RADIUS + 1)
+    middles = centres(boxes).clip(0, grid - 0.01)[:, None]
+    cells = middles.astype(int) + np.stack(np.meshgrid(steps, steps), 2).reshape(-1, 2)
+    spreads = (SPREAD * sizes(boxes)).clip(MIN_SPREAD)[:, None]
+    peaks = np.exp(-(((cells + 0.5 - middles) / spreads) ** 2).sum(2) / 2)
+    peaks *= ((cells >= 0) & (cells < grid)).all(2)
+    return cells.clip(0, grid - 1), peaks / peaks.max(1, keepdims=True)
+
+
+def _density(boxes: np.ndarray, grid: np.ndarray) -> np.ndarray:
+    def spread(axis: int) -> np.ndarray:
+        offsets = np.arange(grid[axis]) + 0.5 - centres(boxes)[:, axis, None]
+        return np.asarray(softmax(-((offsets / (0.25 * sizes(boxes)[:, axis, None]).clip(0.5)) ** 2) / 2, 1))
+
+    return (spread(1).T @ spread(0))[..., None].astype(np.float32)
+
+
+def _level_gradient(level: np.ndarray, targets: np.ndarray) -> np.ndarray:
+    gradient, weights = np.empty_like(level), targets[..., _WEIGHT, None]
+    # Quality focal loss: the cross-entropy times the squared error.
+    logits, wanted = level[..., HEAT], targets[..., HEAT]
+    heat = sigmoid(logits)
+    errors, entropy = heat - wanted, np.logaddexp(0, logits) - wanted * logits
+    gradient[..., HEAT] = errors * (errors**2 + 2 * entropy * heat * (1 - heat))
+    # Huber loss on the logarithms of the sides, and cross-entropy on the classes.
+    gradient[..., SIDES] = BOX_GAIN * weights * (4 * (level[..., SIDES] - targets[..., SIDES])).clip(-1, 1)
+    kinds = softmax(level[..., KINDS], 2)
+    is_right = np.arange(kinds.shape[2]) == targets[..., _CLASS, None]
+    gradient[..., KINDS] = SPECIES_GAIN * weights * (kinds - is_right)
+    return gradient
+
+
+def _crowd_gradient(logits: np.ndarray, wanted: np.ndarray) -> np.ndarray:
+    """Return the gradient of the mean count error, over windows of several sizes and the whole crop."""
+    errors = (np.logaddexp(0, logits) - wanted)[..., 0]
+    rows, columns = np.indices(errors.shape)
+    signs = []
+    for side in (*CROWD_WINDOWS, max(errors.shape)):
+        windows = rows // side * errors.shape[1] + columns // side
+        signs.append(np.sign(np.bincount(windows.ravel(), errors.ravel()))[windows])
+    return np.asarray(CROWD_GAIN * np.mean(signs, 0, np.float32)[..., None] * sigmoid(logits))

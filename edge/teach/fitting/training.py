@@ -1,0 +1,45 @@
+"""Trains the neck and head on random crops of marked tiles."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from edge.teach.fitting.graphs import Weights
+from edge.teach.fitting.head import CROWD_LAYER, LEVEL_LAYERS, TrainableHead
+from edge.teach.fitting.targets import MarkedTile, loss_gradients
+
+STEPS, CROP = 70, 336  # one crop of this many pixels a step
+RATE = 0.02  # as a share of each tensor's typical weight
+_WARM_UP_STEPS = 5
+_MOMENTUM, _VARIANCE_MOMENTUM = 0.8, 0.98
+_LAST_BIASES = [f"{layer}.bias" for layer in (*LEVEL_LAYERS, CROWD_LAYER)]
+
+
+def fitted(
+    head: TrainableHead, start: Weights, pictures: Sequence[Sequence[MarkedTile]], seed: int
+) -> Weights:
+    """Return the weights after training with Adam. The biases that stand for a folded norm stay."""
+    random, weights = np.random.default_rng(seed), dict(start)
+    names = [name for name in start if name.endswith(".weight") or name in _LAST_BIASES]
+    scales = {name: float(np.sqrt(np.mean(start[name] ** 2))) for name in names}
+    means, variances = ({name: np.zeros_like(start[name]) for name in names} for _ in range(2))
+    for step, row in enumerate(np.resize(random.permutation(len(pictures)), STEPS), 1):
+        crop = pictures[row][random.integers(len(pictures[row]))].random_crop(CROP, random)
+        maps, backpropagate = head.forward(weights, crop.tokens, crop.pixels)
+        gradients = backpropagate(loss_gradients(maps, crop.targets))
+        rate = RATE * min(step / _WARM_UP_STEPS, 1) * (1 - (step - 1) / STEPS)
+        rate *= (1 - _VARIANCE_MOMENTUM**step) ** 0.5 / (1 - _MOMENTUM**step)
+        for name in names:
+            gradient = np.ascontiguousarray(gradients[name])
+            means[name] += (1 - _MOMENTUM) * (gradient - means[name])
+            variances[name] += (1 - _VARIANCE_MOMENTUM) * (gradient**2 - variances[name])
+            weights[name] = weights[name] - rate * scales[name] * means[name] / (
+                np.sqrt(variances[name]) + 1e-4
+            )
+    return weights
+
+
+def averaged(runs: Sequence[Weights]) -> Weights:
+    """Return the mean of runs from one start. Tensors that no run changed stay exactly as they were."""
+    first = runs[0]
+    return {name: first[name] + np.mean([run[name] - first[name] for run in runs], 0) for name in first}
