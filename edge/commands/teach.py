@@ -103,4 +103,5 @@ def _report(lesson: Lesson) -> str:
         ("F1", "", *(f"{scores.f1:.2f}" for scores in both)),
         ("right class", "", *(f"{scores.right_class:.0%}" for scores in both)),
     ]
-    return f"{table(('', 'marked', 'before', 'after'), rows)}\n\nEach picture was counted by a run that did not learn from it."
+    scores = table(("", "marked", "before", "after"), rows)
+    return f"{scores}\n\nEach picture was counted by a run that did not learn from it."

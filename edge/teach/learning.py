@@ -18,12 +18,12 @@ from edge.detect.models.card import ModelCard
 from edge.detect.models.model import Model
 from edge.teach.checks import double_marks, half_marked_pictures, repeated_pictures
 from edge.teach.classes import classes_with_marked, with_classes
+from edge.teach.cross_validation import CrossValidation, Example, cross_validate
 from edge.teach.fitting.graphs import Weights
 from edge.teach.fitting.network import SplitNetwork
 from edge.teach.labels.dataset import find_class
 from edge.teach.marks import MIN_FRAMES, MarkedFrame
 from edge.teach.metrics import CountScores
-from edge.teach.trials import CrossValidation, Example, cross_validate
 
 _F1_SLACK = 0.02  # about one animal in five pictures
 _POOR_F1 = 0.6
@@ -52,7 +52,8 @@ class Lesson:
             fault = f"finds the animals less well (F1 {after.f1:.2f}, against {before.f1:.2f} before)"
         else:
             return None
-        return f"the taught model {fault}; keep `{self.base.name}`, or check that every animal is marked and add pictures"
+        cure = "check that every animal is marked, and add pictures"
+        return f"the taught model {fault}; keep `{self.base.name}`, or {cure}"
 
     def summary(self) -> dict[str, Any]:
         """Return the result as plain values. It names no picture, so that a model folder may hold it."""
@@ -66,16 +67,19 @@ class Lesson:
         }
 
 
-def learn(model: Model, frames: Sequence[MarkedFrame], cache: Path | None = None) -> Lesson:
-    """Teach `model` the frames. `cache` is a folder in which to keep the backbone's work for a later call."""
-    if cache is None:
-        with tempfile.TemporaryDirectory(prefix="edge-herd-teach.") as scratch:
-            return learn(model, frames, Path(scratch))
+def learn(model: Model, frames: Sequence[MarkedFrame]) -> Lesson:
+    """Teach the model these frames. Nothing is saved."""
+    with tempfile.TemporaryDirectory(prefix="edge-herd-teach.") as scratch:
+        return learn_with(SplitNetwork(model, Path(scratch)), frames)
+
+
+def learn_with(network: SplitNetwork, frames: Sequence[MarkedFrame]) -> Lesson:
+    """Teach a network that is kept between lessons, so that its backbone sees no picture twice."""
+    model = network.model
     warnings: list[str] = []
     frames = _without_repeats(frames, warnings)
     _check_enough([len(frame.boxes) for frame in frames], warnings)
     card = model.card.model_copy(update={"classes": classes_with_marked(model.card.classes, frames)})
-    network = SplitNetwork(model, cache)
     start = with_classes(network.weights, model.card.classes, card.classes)
     examples = list(_examples(network, frames, card.classes, warnings))
 

@@ -69,13 +69,13 @@ def read_marks(
 
 def _check_number(path: Path, marked: int, guesses: Sequence[Path]) -> None:
     if guesses:
-        unchecked = f"pictures whose labels are still the model's own guess: {len(guesses)}, such as {guesses[0].name}"
+        unchecked = f"{len(guesses)} with the model's own guess unchanged, such as {guesses[0].name}"
         cure = f"correct them in LabelMe, or tick `{CHECKED}` or add --trust-guesses if they are right"
         if marked < MIN_FRAMES:
             raise UserError(
                 f"{path}: needs {MIN_FRAMES} checked pictures and has {marked}, beside {unchecked}; {cure}"
             )
-        log.warning("passed over %s; %s", unchecked, cure)
+        log.warning("pictures passed over: %s; %s", unchecked, cure)
     if not marked:
         raise UserError(
             f"{path}: has no LabelMe files and no points.csv; "

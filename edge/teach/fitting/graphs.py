@@ -63,8 +63,8 @@ def with_weights(graph: onnx.ModelProto, weights: Mapping[str, np.ndarray], clas
     if (last_axis := scores.type.tensor_type.shape.dim[-1]).dim_value != classes:
         last_axis.dim_value = classes
         producers = {node.output[0]: node for node in graph.graph.node}
-        shape = GraphBuilder(graph, f"classes{classes}").constant(ints(0, -1, classes))
-        for level in producers[SCORES].input:  # each is a Reshape to batch x rows x classes
-            producers[level].input[1] = shape
+        width = GraphBuilder(graph, f"classes{classes}").constant(ints(classes))
+        for level in producers[SCORES].input:  # a Reshape, to a shape that ends with the classes
+            producers[producers[level].input[1]].input[-1] = width
         replace_nodes(graph, graph.graph.node)
     return graph

@@ -9,10 +9,11 @@ from edge.core.disk.files import staged_file
 from edge.core.disk.origins import digest_of
 from edge.core.errors import UserError
 from edge.detect.backend import INPUT
-from edge.detect.models.model import Model
+from edge.detect.models.integrity import check_model
+from edge.detect.models.model import STARTERS, Model
 from edge.detect.onnx.graphs import load_graph
 from edge.detect.onnx_runtime import CORES, OnnxRuntimeBackend, cpu_session, session_options
-from edge.teach.fitting.graphs import FIRST_LAYER, TOKENS, Weights, cut_at_tokens, head_weights, with_weights
+from edge.teach.fitting.graphs import TOKENS, Weights, cut_at_tokens, head_weights, with_weights
 
 _PROBE = (np.arange(56 * 56 * 3) % 251).astype(np.uint8).reshape(56, 56, 3)
 
@@ -20,17 +21,18 @@ _PROBE = (np.arange(56 * 56 * 3) % 251).astype(np.uint8).reshape(56, 56, 3)
 class SplitNetwork:
     def __init__(self, model: Model, cache: Path):
         """`cache` is a folder for the tokens. Models with the same backbone and adapters share its files."""
-        self.model = model
-        graph = load_graph(model.graph("fp32", for_cpu=True))
-        self.weights = head_weights(graph)
-        if FIRST_LAYER not in self.weights:
+        if not model.card.backbone:
             raise UserError(
                 f"{model.path}: only `expert` and models made from it can be taught; "
                 "leave out --model, or train this one with `edge-train fit`"
             )
+        graph = load_graph(model.graph("fp32", for_cpu=True))
+        self.model, self.weights = model, head_weights(graph)
         backbone, self.head = cut_at_tokens(graph)
         self._backbone = cpu_session(backbone.SerializeToString(), session_options(CORES))
         self._cache = cache / digest_of(self._run_backbone(_PROBE).tobytes())
+        if model.path.parent != STARTERS:  # or a damaged folder would come out with digests that hold
+            check_model(model, self.backend(self.weights, len(model.card.classes)), ["fp32"])
 
     def tokens(self, pixels: np.ndarray) -> np.ndarray:
         """Return a tile's tokens, as rows x columns x channels. They stay on disk until they are read."""

@@ -1,4 +1,4 @@
-"""What the head should give for a marked tile, and the gradients of the loss. It follows `expert`'s training."""
+"""What the head should give for a marked tile, and the loss's gradients, as in `expert`'s training."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass

@@ -1,4 +1,4 @@
-"""Cross-validation: trains the head several times, so that every picture is counted by a run that never saw it."""
+"""Trains the head several times, so that every picture is counted by a run that never saw it."""
 
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
