@@ -23,6 +23,7 @@ LAYERS = [
     "edge.store",
     "edge.report",
     "edge.survey.report",
+    "edge.passing",
     "edge.page",
     "edge.daemon",
     "edge.sim",
@@ -31,6 +32,8 @@ LAYERS = [
     "groundtruth",
     "train",
     "export",
+    "train.commands",
+    "train.cli",
 ]
 PACKAGES = ("edge", "export", "groundtruth", "train")
 MAX_MODULES = 13
