@@ -16,6 +16,7 @@ USUAL_REACH = 3.0  # cells from an animal's centre to a side of its box, where t
 BEST_SIZE = 7  # cells; an animal belongs to the level on which it is nearest to this
 SPREAD, MIN_SPREAD = 0.15, 0.55  # of a peak: as a share of the box's side, and at least in cells
 PEAK_RADIUS = 5  # cells
+CLASS_MARGIN = 1.0  # in log odds
 CROWD_WINDOWS = (4, 12)  # patches
 _WEIGHT, _CLASS = 5, 6  # the channels of a level's targets that follow the heat and the sides
 
@@ -104,11 +105,13 @@ def _level_gradient(level: np.ndarray, targets: np.ndarray) -> np.ndarray:
     heat = sigmoid(logits)
     errors, entropy = heat - wanted, np.logaddexp(0, logits) - wanted * logits
     gradient[..., HEAT] = errors * (errors**2 + 2 * entropy * heat * (1 - heat))
-    # Huber loss on the logarithms of the sides, and cross-entropy on the classes.
+    # Huber loss on the logarithms of the sides.
     gradient[..., SIDES] = BOX_GAIN * weights * (4 * (level[..., SIDES] - targets[..., SIDES])).clip(-1, 1)
-    kinds = softmax(level[..., KINDS], 2)
+    # Hinge loss on the classes. It stops once a class is right, so those that the site lacks are kept.
+    kinds = level[..., KINDS]
     is_right = np.arange(kinds.shape[2]) == targets[..., _CLASS, None]
-    gradient[..., KINDS] = SPECIES_GAIN * weights * (kinds - is_right)
+    rivals = ~is_right & (kinds > (kinds * is_right).sum(2, keepdims=True) - CLASS_MARGIN)
+    gradient[..., KINDS] = SPECIES_GAIN * weights * (rivals - is_right * rivals.sum(2, keepdims=True))
     return gradient
 
 
