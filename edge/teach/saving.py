@@ -51,9 +51,10 @@ def check_output(out: Path, origin: str, force: bool, inputs: Sequence[Path]) ->
     check_replaceable(out, objection, force, inputs)
 
 
-def save_model(lesson: Lesson, out: Path, origin: str) -> Model:
+def save_model(lesson: Lesson, out: Path, origin: str = "") -> Model:
     """Write the taught model, or raise a UserError if it counts worse than the model that it came from.
 
+    It replaces any model in `out`, so call `check_output` first, with the same `origin`.
     INT8 graphs are left out, because their calibration held for the old weights.
     """
     if objection := lesson.objection:
