@@ -64,12 +64,12 @@ def cross_validate(
     network: SplitNetwork, card: ModelCard, start: Weights, examples: Sequence[Example]
 ) -> CrossValidation:
     # Neighbours in time look most alike, so they are held out together.
-    folds = np.array_split(np.arange(len(examples)), min(FOLDS, len(examples)))
+    folds = [rows.tolist() for rows in np.array_split(np.arange(len(examples)), min(FOLDS, len(examples)))]
     head = TrainableHead(network.head)
 
-    def train_without(fold: np.ndarray) -> Weights:
+    def train_without(fold: list[int]) -> Weights:
         learnt = [example.tiles for row, example in enumerate(examples) if row not in fold]
-        return fitted(head, start, learnt, seed=int(fold[0]))
+        return fitted(head, start, learnt, seed=fold[0])
 
     threads = ThreadPoolExecutor(min(CORES, len(folds)), "teach")
     try:

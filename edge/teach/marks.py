@@ -78,7 +78,7 @@ def _check_number(path: Path, marked: int, guesses: Sequence[Path]) -> None:
         log.warning("pictures passed over: %s; %s", unchecked, cure)
     if not marked:
         raise UserError(
-            f"{path}: has no LabelMe files and no points.csv; "
+            f"{path}: has no marks, in LabelMe files or a points.csv; "
             f"get pictures to correct with `edge-herd teach {path} --offer DIR`"
         )
     if not MIN_FRAMES <= marked <= MAX_FRAMES:

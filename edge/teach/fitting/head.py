@@ -63,9 +63,7 @@ class TrainableHead:
 
     def _function_of(self, node: onnx.NodeProto) -> Callable[..., Step]:
         if node.op_type != "Conv":
-            return {"Mul": _silu, "Add": _add, "Concat": _concat, "DepthToSpace": _pixel_shuffle}[
-                node.op_type
-            ]
+            return _WITHOUT_WEIGHTS[node.op_type]
         settings = {entry.name: helper.get_attribute_value(entry) for entry in node.attribute}
         return partial(
             _convolve,
@@ -84,7 +82,7 @@ def _convolve(
 ) -> Step:
     outputs, channels, side, _ = kernel.shape
     padded = np.pad(x, ((pad, pad), (pad, pad), (0, 0))) if pad else x
-    windows = sliding_window_view(padded, (side, side), (0, 1))[::stride, ::stride]  # type: ignore[call-overload]
+    windows = sliding_window_view(padded, (side, side), (0, 1))[::stride, ::stride]
     rows, columns = windows.shape[:2]
     patches = windows.transpose(0, 1, 3, 4, 2).reshape(rows * columns, -1)
     matrix = kernel.transpose(0, 2, 3, 1).reshape(outputs, -1)

@@ -23,7 +23,7 @@ def fitted(
     names = [name for name in start if name.endswith(".weight") or name in _LAST_BIASES]
     scales = {name: float(np.sqrt(np.mean(start[name] ** 2))) for name in names}
     means, variances = ({name: np.zeros_like(start[name]) for name in names} for _ in range(2))
-    for step, row in enumerate(np.resize(random.permutation(len(pictures)), STEPS), 1):
+    for step, row in enumerate(np.resize(random.permutation(len(pictures)), STEPS).tolist(), 1):
         crop = pictures[row][random.integers(len(pictures[row]))].random_crop(CROP, random)
         maps, backpropagate = head.forward(weights, crop.tokens, crop.pixels)
         gradients = backpropagate(loss_gradients(maps, crop.targets))
