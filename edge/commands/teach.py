@@ -3,12 +3,14 @@
 import argparse
 import json
 import logging
-from itertools import count
+from collections.abc import Iterable
+from itertools import chain, count
 from pathlib import Path
 
 from edge.capture.frame import Frame
 from edge.capture.photos import write_photo
 from edge.capture.sources import Recording, is_video, media_files
+from edge.capture.video import frame_count, read_keyframes
 from edge.commands.options.model import class_aliases
 from edge.core.console import progress, table
 from edge.core.disk.outputs import check_replaceable, new_folder
@@ -25,6 +27,8 @@ from edge.teach.saving import check_output, origin_of_lesson, save_model
 
 log = logging.getLogger(__name__)
 
+_LONG_VIDEO_FRAMES, _KEYFRAMES = 3000, 40
+
 
 def run(options: argparse.Namespace) -> int:
     return _offer(options) if options.offer else _teach(options)
@@ -32,10 +36,12 @@ def run(options: argparse.Namespace) -> int:
 
 def _offer(options: argparse.Namespace) -> int:
     """Write the frames with their guesses; return 1 if a file could not be read."""
-    recording, folder = Recording(media_files(options.path)), options.offer
+    files, folder = media_files(options.path), options.offer
     check_replaceable(folder, lambda _: "exists and is not empty", options.force, [options.path])
     detector = load_detector(fetch_model(options.model))
-    offers = offer_frames(detector, progress(recording, "reading", unit=" frames"), options.frames)
+    recordings = [Recording([file]) for file in files]
+    frames = chain.from_iterable(map(_frames_of, recordings))
+    offers = offer_frames(detector, progress(frames, "reading", unit=" frames"), options.frames)
     if not offers:
         raise UserError(f"{options.path}: has no frame that shows anything; check the camera's picture")
     written: dict[str, int] = {}
@@ -59,7 +65,17 @@ def _offer(options: argparse.Namespace) -> int:
             f"\nOpen {folder} in LabelMe and correct each picture, or tick `{CHECKED}` if it is right.\n"
             f"Then run: edge-herd teach {folder} --out MODEL"
         )
-    return int(recording.failures > 0)
+    return int(any(recording.failures for recording in recordings))
+
+
+def _frames_of(recording: Recording) -> Iterable[Frame]:
+    """Return a file's frames. Of a long video, keyframes are enough and far quicker to decode."""
+    (path,) = recording.files
+    if is_video(path) and (total := frame_count(path)) > _LONG_VIDEO_FRAMES:
+        keyframes = list(read_keyframes(path, total // _KEYFRAMES))
+        if len(keyframes) > _KEYFRAMES // 2:
+            return keyframes
+    return recording
 
 
 def _stem_of(frame: Frame) -> str:

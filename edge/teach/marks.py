@@ -22,7 +22,7 @@ from edge.teach.labels.tables import read_table
 
 log = logging.getLogger(__name__)
 
-MIN_FRAMES, MAX_FRAMES = 3, 200
+MIN_FRAMES, MAX_FRAMES = 3, 60
 _NOT_COUNTED = "other"
 
 

@@ -10,13 +10,14 @@ from edge.capture.frame import Frame
 from edge.core.console import progress
 from edge.core.detections import Detections
 from edge.core.likeness import is_blank, most_varied, pixel_changes, thumbnail
-from edge.core.pictures import resized
+from edge.core.pictures import resized, size_of
 from edge.detect.detector import Detector
 
 FRAMES = 5
 FAINT_SHARE = 0.3  # of the threshold; lower scores add nothing to a frame's doubt
 _CANDIDATES_PER_FRAME = 3  # the model looks at no more, since it is slow
-_MAX_SAMPLED = 100
+_MAX_SAMPLED, _MIN_SAMPLED = 100, 20
+_MAX_SAMPLED_PIXELS = 2e8  # limits the memory that large frames take
 
 
 @dataclass(frozen=True)
@@ -54,7 +55,8 @@ def _evenly_sampled(frames: Iterable[Frame]) -> list[Frame]:
     for index, frame in enumerate(frames):
         if index % every == 0:
             kept.append(frame)
-        if len(kept) > _MAX_SAMPLED:
+        room = _MAX_SAMPLED_PIXELS / math.prod(size_of(frame.picture))
+        if len(kept) > min(max(room, _MIN_SAMPLED), _MAX_SAMPLED):
             kept, every = kept[::2], 2 * every
     return kept
 

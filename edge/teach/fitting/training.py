@@ -10,6 +10,7 @@ from edge.teach.fitting.targets import MarkedTile, loss_gradients
 
 STEPS, CROP = 70, 336  # one crop of this many pixels a step
 RATE = 0.02  # as a share of each tensor's typical weight
+_USUAL_PICTURES = 4  # more get more steps
 _WARM_UP_STEPS = 5
 _MOMENTUM, _VARIANCE_MOMENTUM = 0.8, 0.98
 _LAST_BIASES = [f"{layer}.bias" for layer in (*LEVEL_LAYERS, CROWD_LAYER)]
@@ -23,11 +24,12 @@ def fitted(
     names = [name for name in start if name.endswith(".weight") or name in _LAST_BIASES]
     scales = {name: float(np.sqrt(np.mean(start[name] ** 2))) for name in names}
     means, variances = ({name: np.zeros_like(start[name]) for name in names} for _ in range(2))
-    for step, row in enumerate(np.resize(random.permutation(len(pictures)), STEPS).tolist(), 1):
+    steps = round(STEPS * max(len(pictures) / _USUAL_PICTURES, 1) ** 0.5)
+    for step, row in enumerate(np.resize(random.permutation(len(pictures)), steps).tolist(), 1):
         crop = pictures[row][random.integers(len(pictures[row]))].random_crop(CROP, random)
         maps, backpropagate = head.forward(weights, crop.tokens, crop.pixels)
         gradients = backpropagate(loss_gradients(maps, crop.targets))
-        rate = RATE * min(step / _WARM_UP_STEPS, 1) * (1 - (step - 1) / STEPS)
+        rate = RATE * min(step / _WARM_UP_STEPS, 1) * (1 - (step - 1) / steps)
         rate *= (1 - _VARIANCE_MOMENTUM**step) ** 0.5 / (1 - _MOMENTUM**step)
         for name in names:
             gradient = np.ascontiguousarray(gradients[name])
