@@ -15,11 +15,10 @@ from edge.detect.onnx_runtime import CORES
 from edge.detect.tiles import tiles_of, whole_tile
 from edge.detect.zoom import ZoomChooser
 from edge.teach.fitting.graphs import Weights
-from edge.teach.fitting.head import TrainableHead
 from edge.teach.fitting.network import SplitNetwork
 from edge.teach.fitting.point_boxes import with_boxes
 from edge.teach.fitting.targets import MarkedTile
-from edge.teach.fitting.training import averaged, fitted
+from edge.teach.fitting.training import averaged, fitted, with_true_crowd
 from edge.teach.metrics import THRESHOLDS, Pair, best_counting_threshold
 
 FOLDS = 5
@@ -38,7 +37,13 @@ class Example:
 
     @classmethod
     def of(
-        cls, name: str, picture: np.ndarray, truth: Detections, network: SplitNetwork, untaught: Detector
+        cls,
+        name: str,
+        picture: np.ndarray,
+        truth: Detections,
+        network: SplitNetwork,
+        untaught: Detector,
+        start: Weights,
     ) -> "Example":
         card, size = untaught.card, size_of(picture)
         found = untaught.with_threshold(min(LOWEST_SCORE, card.score_threshold)).detect(picture)
@@ -49,7 +54,12 @@ class Example:
         while closer := zooms.for_small_animals(boxed, zoom):
             zoom = closer
         tiles += tiles_of(picture, card.input_shape, zoom)
-        marked = [MarkedTile.of(tile, network.tokens(tile.pixels), boxed) for tile in tiles]
+        marked = []
+        for tile in tiles:
+            tokens = network.tokens(tile.pixels)
+            marked.append(
+                MarkedTile.of(tile, tokens, boxed, network.layers.forward(start, tokens, tile.pixels)[0])
+            )
         return cls(name, picture, truth, found[found.scores >= card.score_threshold], marked)
 
 
@@ -65,11 +75,10 @@ def cross_validate(
 ) -> CrossValidation:
     # Neighbours in time look most alike, so they are held out together.
     folds = [rows.tolist() for rows in np.array_split(np.arange(len(examples)), min(FOLDS, len(examples)))]
-    head = TrainableHead(network.head)
 
     def train_without(fold: list[int]) -> Weights:
         learnt = [example.tiles for row, example in enumerate(examples) if row not in fold]
-        return fitted(head, start, learnt, seed=fold[0])
+        return fitted(network.layers, start, learnt, seed=fold[0])
 
     threads = ThreadPoolExecutor(min(CORES, len(folds)), "teach")
     try:
@@ -92,4 +101,5 @@ def cross_validate(
         threshold = best_counting_threshold([pair for row, pair in enumerate(faint) if row not in fold])
         detector = Detector(card.model_copy(update={"score_threshold": threshold}), backend)
         pairs += [(detector.detect(examples[row].picture), examples[row].truth) for row in fold]
-    return CrossValidation(averaged(runs), best_counting_threshold(faint), pairs)
+    mean = with_true_crowd(network.layers, averaged(runs), [example.tiles for example in examples])
+    return CrossValidation(mean, best_counting_threshold(faint), pairs)

@@ -81,7 +81,7 @@ def learn_with(network: SplitNetwork, frames: Sequence[MarkedFrame]) -> Lesson:
     _check_enough([len(frame.boxes) for frame in frames], warnings)
     card = model.card.model_copy(update={"classes": classes_with_marked(model.card.classes, frames)})
     start = with_classes(network.weights, model.card.classes, card.classes)
-    examples = list(_examples(network, frames, card.classes, warnings))
+    examples = list(_examples(network, start, frames, card.classes, warnings))
 
     result = cross_validate(network, card, start, examples)
     if careless := half_marked_pictures(result.pairs):
@@ -123,7 +123,11 @@ def _check_enough(marks: Sequence[int], warnings: Sequence[str]) -> None:
 
 
 def _examples(
-    network: SplitNetwork, frames: Sequence[MarkedFrame], classes: Sequence[str], warnings: list[str]
+    network: SplitNetwork,
+    start: Weights,
+    frames: Sequence[MarkedFrame],
+    classes: Sequence[str],
+    warnings: list[str],
 ) -> Iterator[Example]:
     card = network.model.card
     untaught = Detector(card, network.backend(network.weights, len(card.classes)))
@@ -132,7 +136,7 @@ def _examples(
         truth = Detections.certain(frame.boxes, np.array([numbers[name] for name in frame.labels], int))
         if (doubles := double_marks(truth, size_of(frame.picture))).any():
             warnings.append(f"{frame.name}: animals with two marks were taken once: {doubles.sum()}")
-        yield Example.of(frame.name, frame.picture, truth[~doubles], network, untaught)
+        yield Example.of(frame.name, frame.picture, truth[~doubles], network, untaught, start)
 
 
 def _calibrated(card: ModelCard, result: CrossValidation) -> ModelCard:

@@ -14,6 +14,7 @@ from edge.detect.models.model import STARTERS, Model
 from edge.detect.onnx.graphs import load_graph
 from edge.detect.onnx_runtime import CORES, OnnxRuntimeBackend, cpu_session, session_options
 from edge.teach.fitting.graphs import TOKENS, Weights, cut_at_tokens, head_weights, with_weights
+from edge.teach.fitting.head import TrainableHead
 
 _PROBE = (np.arange(56 * 56 * 3) % 251).astype(np.uint8).reshape(56, 56, 3)
 
@@ -29,6 +30,7 @@ class SplitNetwork:
         graph = load_graph(model.graph("fp32", for_cpu=True))
         self.model, self.weights = model, head_weights(graph)
         backbone, self.head = cut_at_tokens(graph)
+        self.layers = TrainableHead(self.head)
         self._backbone = cpu_session(backbone.SerializeToString(), session_options(CORES))
         self._cache = cache / digest_of(self._run_backbone(_PROBE).tobytes())
         if model.path.parent != STARTERS:  # or a damaged folder would come out with digests that hold

@@ -18,7 +18,7 @@ SPREAD, MIN_SPREAD = 0.15, 0.55  # of a peak: as a share of the box's side, and 
 PEAK_RADIUS = 5  # cells
 CLASS_MARGIN = 1.0  # in log odds
 CROWD_WINDOWS = (4, 12)  # patches
-_WEIGHT, _CLASS = 5, 6  # the channels of a level's targets that follow the heat and the sides
+BACKGROUND_WEIGHT = 0.003  # of each cell's class logits, where a whole animal's weigh 1
 
 
 @dataclass(frozen=True)
@@ -28,14 +28,17 @@ class MarkedTile:
     targets: list[np.ndarray]  # a map for each level, and last the animals in each patch
 
     @classmethod
-    def of(cls, tile: Tile, tokens: np.ndarray, truth: Detections) -> "MarkedTile":
-        """`truth` has a box for each animal, in the pixels of the whole picture."""
+    def of(
+        cls, tile: Tile, tokens: np.ndarray, truth: Detections, untaught: Sequence[np.ndarray]
+    ) -> "MarkedTile":
+        """`truth` has a box for each animal, in picture pixels. `untaught` has the head's maps so far."""
         middles = centres(truth.boxes)
         truth = truth[((middles >= tile.window[:2]) & (middles <= tile.window[2:])).all(1)]
         boxes = (truth.boxes - np.tile(tile.window[:2], 2)) / np.tile(tile.scale, 2)
-        size = np.array(tile.pixels.shape[1::-1])
-        levels = [_level_targets(boxes, truth.classes, size, level) for level in range(len(STRIDES))]
-        return cls(tokens, tile.pixels, [*levels, _density(boxes / PATCH, size // PATCH)])
+        levels = [
+            _level_targets(boxes, truth.classes, untaught[level], level) for level in range(len(STRIDES))
+        ]
+        return cls(tokens, tile.pixels, [*levels, _density(boxes / PATCH, np.array(tokens.shape[1::-1]))])
 
     def random_crop(self, side: int, random: np.random.Generator) -> "MarkedTile":
         """Return up to `side` pixels each way, cut on the coarsest level's grid."""
@@ -57,16 +60,18 @@ def loss_gradients(maps: Sequence[np.ndarray], targets: Sequence[np.ndarray]) ->
     return [*map(_level_gradient, maps[:-1], targets), _crowd_gradient(maps[-1], targets[-1])]
 
 
-def _level_targets(boxes: np.ndarray, classes: np.ndarray, size: np.ndarray, level: int) -> np.ndarray:
+def _level_targets(boxes: np.ndarray, classes: np.ndarray, untaught: np.ndarray, level: int) -> np.ndarray:
+    """Return the level's wanted channels, and one more with the weight of each cell's box and class."""
     # The short side counts most, because animals in a row stand flank to flank.
     extents = sizes(boxes).min(1) ** (2 / 3) * sizes(boxes).max(1) ** (1 / 3)
     best_levels = np.log2(extents / (BEST_SIZE * STRIDES[0])).clip(0, len(STRIDES) - 1)
     distances = np.abs(best_levels - level)[:, None]
-    boxes, grid = boxes / STRIDES[level], -(-size // STRIDES[level])
+    boxes, grid = boxes / STRIDES[level], np.array(untaught.shape[1::-1])
     cells, peaks = _peaks(boxes, grid)
     rows = cells[..., 1] * grid[0] + cells[..., 0]
 
-    targets = np.zeros((grid.prod(), _CLASS + 1), np.float32)
+    wanted = np.zeros((grid.prod(), untaught.shape[2] + 1), np.float32)
+    targets, weights = wanted[:, :-1], wanted[:, -1]
     np.maximum.at(targets[:, HEAT], rows, peaks * ((0.9 - distances) / 0.3).clip(0, 1))
     # The next levels learn the box too, so that a stray peak there is suppressed as a repeat.
     near, nearest = peaks * (1.5 - distances).clip(0, 1), np.zeros(len(targets))
@@ -74,9 +79,19 @@ def _level_targets(boxes: np.ndarray, classes: np.ndarray, size: np.ndarray, lev
     own = (near > 0) & (near >= nearest[rows])
     reaches = np.concatenate((cells + 0.5 - boxes[:, None, :2], boxes[:, None, 2:] - cells - 0.5), 2)
     targets[rows[own], SIDES] = np.log(reaches[own].clip(0.25) / USUAL_REACH)
-    targets[rows[own], _WEIGHT] = (near * peaks / (peaks**2).sum(1, keepdims=True))[own]
-    targets[rows[own], _CLASS] = classes[own.nonzero()[0]]
-    return targets.reshape(grid[1], grid[0], -1)
+    weights[rows[own]] = (near * peaks / (peaks**2).sum(1, keepdims=True))[own]
+    targets[:, KINDS] = untaught.reshape(len(targets), -1)[:, KINDS]
+    targets[rows[own], KINDS] = _corrected(targets[rows[own], KINDS], classes[own.nonzero()[0]])
+    return wanted.reshape(grid[1], grid[0], -1)
+
+
+def _corrected(logits: np.ndarray, classes: np.ndarray) -> np.ndarray:
+    """Return class logits in which the right class leads by the margin, changed as little as can be."""
+    is_right = np.arange(logits.shape[1]) == classes[:, None]
+    right = logits[is_right][:, None]
+    best_rival = np.where(is_right, -np.inf, logits).max(1, keepdims=True)
+    right = right + (best_rival + CLASS_MARGIN - right).clip(0) / 2
+    return np.where(is_right, right, np.minimum(logits, right - CLASS_MARGIN))
 
 
 def _peaks(boxes: np.ndarray, grid: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -99,7 +114,7 @@ def _density(boxes: np.ndarray, grid: np.ndarray) -> np.ndarray:
 
 
 def _level_gradient(level: np.ndarray, targets: np.ndarray) -> np.ndarray:
-    gradient, weights = np.empty_like(level), targets[..., _WEIGHT, None]
+    gradient, targets, weights = np.empty_like(level), targets[..., :-1], targets[..., -1:]
     # Quality focal loss: the cross-entropy times the squared error.
     logits, wanted = level[..., HEAT], targets[..., HEAT]
     heat = sigmoid(logits)
@@ -107,11 +122,9 @@ def _level_gradient(level: np.ndarray, targets: np.ndarray) -> np.ndarray:
     gradient[..., HEAT] = errors * (errors**2 + 2 * entropy * heat * (1 - heat))
     # Huber loss on the logarithms of the sides.
     gradient[..., SIDES] = BOX_GAIN * weights * (4 * (level[..., SIDES] - targets[..., SIDES])).clip(-1, 1)
-    # Hinge loss on the classes. It stops once a class is right, so those that the site lacks are kept.
-    kinds = level[..., KINDS]
-    is_right = np.arange(kinds.shape[2]) == targets[..., _CLASS, None]
-    rivals = ~is_right & (kinds > (kinds * is_right).sum(2, keepdims=True) - CLASS_MARGIN)
-    gradient[..., KINDS] = SPECIES_GAIN * weights * (rivals - is_right * rivals.sum(2, keepdims=True))
+    # Huber loss on the class logits. Pushing the right class ever higher would wipe out those not shown.
+    drifts = (level[..., KINDS] - targets[..., KINDS]).clip(-1, 1)
+    gradient[..., KINDS] = SPECIES_GAIN * (weights + BACKGROUND_WEIGHT) * drifts
     return gradient
 
 

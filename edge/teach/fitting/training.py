@@ -1,5 +1,6 @@
 """Trains the neck and head on random crops of marked tiles."""
 
+import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -9,9 +10,9 @@ from edge.teach.fitting.head import CROWD_LAYER, LEVEL_LAYERS, TrainableHead
 from edge.teach.fitting.targets import MarkedTile, loss_gradients
 
 STEPS, CROP = 70, 336  # one crop of this many pixels a step
-RATE = 0.02  # as a share of each tensor's typical weight
+RATE = 0.04  # as a share of each tensor's typical weight
 _USUAL_PICTURES = 4  # more get more steps
-_WARM_UP_STEPS = 5
+_WARM_UP_STEPS, _CROWD_TILES = 5, 6
 _MOMENTUM, _VARIANCE_MOMENTUM = 0.8, 0.98
 _LAST_BIASES = [f"{layer}.bias" for layer in (*LEVEL_LAYERS, CROWD_LAYER)]
 
@@ -38,7 +39,20 @@ def fitted(
             weights[name] = weights[name] - rate * scales[name] * means[name] / (
                 np.sqrt(variances[name]) + 1e-4
             )
-    return weights
+    return with_true_crowd(head, weights, pictures)
+
+
+def with_true_crowd(
+    head: TrainableHead, weights: Weights, pictures: Sequence[Sequence[MarkedTile]]
+) -> Weights:
+    """Scale the crowd count to add up to the marks. Training on crops leaves it up to a fifth off."""
+    tiles = [tile for picture in pictures for tile in picture]
+    tiles = tiles[:: math.ceil(len(tiles) / _CROWD_TILES)]
+    logits = (head.forward(weights, tile.tokens, tile.pixels)[0][-1] for tile in tiles)
+    counted = sum(float(np.logaddexp(0, each).sum()) for each in logits)
+    marked = sum(float(tile.targets[-1].sum()) for tile in tiles)
+    bias = f"{CROWD_LAYER}.bias"  # a patch holds a small part of an animal, where softplus is exponential
+    return weights | {bias: weights[bias] + np.float32(math.log((marked + 1) / (counted + 1)))}
 
 
 def averaged(runs: Sequence[Weights]) -> Weights:

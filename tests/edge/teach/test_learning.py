@@ -18,7 +18,6 @@ from edge.detect.models.model import STARTERS, Model, open_model
 from edge.detect.models.reference import PICTURE, write_reference
 from edge.sim.farm import Farm
 from edge.teach.fitting import training
-from edge.teach.fitting.head import TrainableHead
 from edge.teach.fitting.network import SplitNetwork
 from edge.teach.learning import Lesson, learn_with
 from edge.teach.marks import MarkedFrame
@@ -119,7 +118,7 @@ def test_a_half_marked_picture_and_a_repeat_are_left_out(network):
 
 
 def test_numpy_gives_the_graphs_outputs_and_true_gradients(network):
-    pixels, head = yak_pen(0)[0], TrainableHead(network.head)
+    pixels, head = yak_pen(0)[0], network.layers
     weights = {name: tensor.astype(float) for name, tensor in network.weights.items()}
     maps, backpropagate = head.forward(weights, network.tokens(pixels), pixels)
     crowd = network.backend(network.weights, 2).outputs(pixels)[2]
