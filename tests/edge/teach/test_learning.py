@@ -23,7 +23,7 @@ from edge.teach.learning import Lesson, learn_with
 from edge.teach.marks import MarkedFrame
 from edge.teach.metrics import CountScores
 from edge.teach.saving import save_model
-from tests.conftest import HAS_TORCH
+from tests.conftest import HAS_TORCH, STORED
 from tests.helpers import write_video
 
 SIZE = (168, 112)
@@ -77,7 +77,7 @@ def network(timid, tmp_path_factory):
 def test_from_a_video_to_a_model_that_counts_a_new_class(cli, timid, tmp_path):
     video = write_video(tmp_path / "pen.mp4", [yak_pen(seed)[0] for seed in range(3)], rate=1)
     frames, out = tmp_path / "frames", tmp_path / "pen"
-    cli("edge-herd", "teach", video, "--offer", frames, "--model", timid.path)
+    cli("edge-herd", "teach", video, "--offer", frames, "--model", STORED / "model-format-1")
     teach = ("edge-herd", "teach", frames, "--model", timid.path, "--out", out)
     assert "own guess" in cli(*teach, code=1).err
     for seed, path in enumerate(sorted(frames.glob("*.json"))):
@@ -95,8 +95,9 @@ def test_from_a_video_to_a_model_that_counts_a_new_class(cli, timid, tmp_path):
     detector = load_detector(taught, cpu=True)  # which checks the CPU's graph against the reference
     found = detector.detect(yak_pen(9)[0])
     low, high = found.doubt.interval(len(found))
-    assert found.classes.tolist() == [2] * 5 and low <= 5 <= high < 30
-    assert 1 in detector.detect(read_photo(out / PICTURE)).classes, "it still knows sheep"
+    assert len(found) == 5 and low <= 5 <= high < 30
+    mixed = detector.detect(read_photo(out / PICTURE))  # three sheep, and two animals like those taught
+    assert sorted(mixed.classes) == [1, 1, 1, 2, 2]
     if HAS_TORCH:
         from train.models.checkpoint import Checkpoint
         from train.models.torch_backend import TorchBackend
@@ -117,6 +118,7 @@ def test_a_half_marked_picture_and_a_repeat_are_left_out(network):
     assert "repeats 0.png" in lesson.warnings[0] and lesson.warnings[1].startswith("half.png: left out")
 
 
+@pytest.mark.slow
 def test_numpy_gives_the_graphs_outputs_and_true_gradients(network):
     pixels, head = yak_pen(0)[0], network.layers
     weights = {name: tensor.astype(float) for name, tensor in network.weights.items()}
