@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cache, partial
 from pathlib import Path
 
 import numpy as np
@@ -113,8 +112,8 @@ class ReferenceWriter:
 
     def __init__(self, model: Model, picture: np.ndarray):
         self._model, self._picture = model, picture
-        self._backend = cache(partial(exact_backend, model))
-        self._rows = cache(lambda precision, height: self._backend(precision).run([picture[:height]], 0))
+        self._heights = sorted({shape.height for shape in engine_shapes(model.card).values()})
+        self._rows: dict[Precision, dict[int, list[Detections]]] = {}
 
     def check_half_precision(self) -> None:
         """Mark the FP16 graph as unusable unless it gives the outputs of the FP32 graph."""
@@ -130,10 +129,10 @@ class ReferenceWriter:
     def write(self) -> None:
         model, picture = self._model, self._picture
         write_photo(model.path / PICTURE, picture)
-        heights = sorted({shape.height for shape in engine_shapes(model.card).values()})
         stored = {
             precision: {
-                height: ReferenceOutputs.of(self._run_of(precision), picture[:height]) for height in heights
+                height: ReferenceOutputs.of(self._run_of(precision), picture[:height])
+                for height in self._heights
             }
             for precision, graph in model.manifest.graphs.items()
             if graph.usable
@@ -141,7 +140,10 @@ class ReferenceWriter:
         (model.path / OUTPUTS).write_bytes(_Stored.dump_json(stored))
 
     def _run_of(self, precision: Precision) -> RunFunction:
-        return lambda pictures, _: self._rows(precision, len(pictures[0]))
+        if precision not in self._rows:
+            run = exact_backend(self._model, precision).run  # not kept, since it can take over a gigabyte
+            self._rows[precision] = {height: run([self._picture[:height]], 0) for height in self._heights}
+        return lambda pictures, _: self._rows[precision][len(pictures[0])]
 
 
 def write_reference(model: Model, picture: np.ndarray) -> None:
