@@ -21,7 +21,21 @@ Total = Annotated[Count | None, Field(description="Null when unknown. Zero means
 AtLeast = Annotated[Count | None, Field(description="A lower bound, when the status is `saturated`")]
 Status = Annotated[str, Field(description="`ok`, or why there is no count")]
 CountedBy = Annotated[str | None, Field(description="The model's name; null for recorded detections")]
+CountInterval = Annotated[
+    tuple[Count, Count] | None, Field(description="Holds the true count 95% of the time; null if unknown")
+]
+Estimate = Annotated[
+    Count | None, Field(description="Not to act on; when the status is `checking` or `unsure`")
+]
+Check = Annotated[
+    Literal["unchecked", "agrees", "disagrees"], Field(description="What a second model says of this count")
+]
 Kind = Annotated[str, Field(alias="class", description="The model's name for the animal")]
+Tag = Annotated[
+    str | None, Field(pattern=r"^[0-9]{15}$", description="The animal's ear tag; null if unread or unclear")
+]
+
+SEEING = ("ok", "saturated", "checking", "unsure")  # the statuses of a fixed camera that has no fault
 
 
 class Payload(BaseModel):
@@ -81,12 +95,18 @@ class State(Payload):
 
     status: Status
     total: Total
+    interval: CountInterval = None
     counts: Counts
     at_least: AtLeast = None
+    estimate: Estimate = None
     counted_by: CountedBy = None
+    check: Check = "unchecked"
+    checked_by: str | None = Field(None, description="The model that checks this camera's, if there is one")
     gates: dict[str, Gate]
     gates_since: datetime | None = Field(None, description="When the totals were last zero")
     gates_gap_s: Count = Field(0, description="For how long since then crossings could not be seen")
+    gates_doubt_s: Count = Field(0, description="For how long since then the two models disagreed")
+    gates_in_doubt: bool = Field(False, description="Present, and true, only while they disagree")
     zones: dict[str, Count | None] = {}
     flags: dict[str, FlagState] = {}
     picture: str | None = Field(None, description="The file's name, for a still")
@@ -105,14 +125,20 @@ class CrossingEvent(EventPayload):
     gate: str
     direction: Literal["in", "out"]
     class_: Kind
+    tag: Tag = None
+    in_doubt: bool = Field(False, description="Present, and true, only while a checker disagrees")
 
 
 class CountEvent(EventPayload):
     type: Literal["count"]
     status: Status
     total: Total
+    interval: CountInterval = None
     counts: Counts
     at_least: AtLeast = None
+    estimate: Estimate = None
+    counted_by: str | None = Field(None, description="The model's name, from a camera that has a checker")
+    check: Check = "unchecked"
 
 
 class FlagEvent(EventPayload):
@@ -127,6 +153,7 @@ class FlagEvent(EventPayload):
     animals: Count
     position: tuple[float, float] | None = Field(description="x and y, as fractions of the frame")
     boxes: list[tuple[float, float, float, float]] = Field(description="Corners, as fractions of the frame")
+    tag: Tag = Field(None, description="Only for `lameness`: the animal's ear tag, or null")
 
 
 class WalkEvent(EventPayload):
@@ -135,6 +162,9 @@ class WalkEvent(EventPayload):
     direction: Literal["left", "right"]
     duration_s: float
     lameness: Share | None = Field(description="Null when the walk cannot be judged")
+    tag: Tag = None
+    animal_lameness: Share | None = Field(None, description="That animal's score over her recent walks")
+    animal_walks: Count = Field(0, description="How many walks `animal_lameness` rests on")
     reason: str | None = Field(description="Why it cannot be judged")
     head_drop: float | None = Field(description="In body heights")
     head_bob: float | None = Field(description="In body heights")
@@ -177,6 +207,10 @@ class Pipeline(BaseModel):
     dropped: Count = Field(0, description="Skipped since the start, to stay current")
     decoder: str | None = None
     problem: str | None = None
+    checks: Count = Field(0, description="Second opinions since the start")
+    check_problem: str | None = Field(None, description="Why its count is not being checked")
+    tag_reads: Count = Field(0, description="Ear tags read since the start; absent without a reader")
+    tag_problem: str | None = Field(None, description="Why its tag reader is not heard")
 
 
 class System(Payload):
@@ -235,6 +269,8 @@ class CameraInfo:
     zones: Sequence[str] = ()
     flags: Sequence[str] = ()
     shapes: Mapping[str, Any] = field(default_factory=dict)  # the settings of its gates and zones
+    checked_by: str | None = None  # the model that gives a second opinion
+    reads_tags: bool = False
 
 
 def topic(device: str, subtopic: str) -> str:
