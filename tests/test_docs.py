@@ -29,7 +29,7 @@ PAGES = [
 PACKAGES = {"edge-herd": "edge", "edge-export": "export", "edge-train": "train"}
 # These need root, a GPU, a camera, a download, other people's data or hours.
 ONLY_PARSED = re.compile(
-    r"\b(install|doctor|engine|compare|fetch|paste|expert)\b|rtsp://|facebook/|\$"
+    r"\b(install|doctor|engine|compare|fetch|paste|teach|expert)\b|rtsp://|facebook/|\$"
     r"|download/|extra/|MP4|kml|labelme/|labelimg/|VisDrone"
 )
 ONLY_PARSED_PAGES = {"expert", "herd", "parts"}

@@ -11,8 +11,8 @@ from pathlib import Path
 from unittest.mock import patch
 
 from edge.core.console import table
-from edge.daemon.cameras.sampler import FAINT_SHARE, doubt
 from edge.report.files import review
+from edge.teach.offering import FAINT_SHARE, doubt
 from groundtruth.dataset import Sample
 from groundtruth.evaluate import percent, predict, summarise
 from groundtruth.formats.yolo import write_data_yaml, write_labels

@@ -16,18 +16,12 @@ from edge.core.pictures import Picture
 from edge.daemon.cameras.setup import CameraSetup
 from edge.herd.tally import Livestock
 from edge.report.files.review import Review
+from edge.teach.offering import FAINT_SHARE, doubt
 
 log = logging.getLogger(__name__)
 
 EVERY_S = 10
-FAINT_SHARE = 0.3  # of the threshold
 DISPUTED_DOUBT = 100  # more than scores near the threshold ever give
-
-
-def doubt(scores: np.ndarray, threshold: float) -> float:
-    """Return how many scores are near the threshold, divided by the square root of the count."""
-    borderline = np.exp(-((np.log(scores / threshold) / 0.5) ** 2)).sum()
-    return round(float(borderline / math.sqrt(1 + (scores >= threshold).sum())), 4)
 
 
 def _labelled(found: Detections, livestock: Livestock) -> Detections:

@@ -146,10 +146,6 @@ class ReferenceWriter:
         return lambda pictures, _: self._rows[precision][len(pictures[0])]
 
 
-def write_reference(model: Model, picture: np.ndarray) -> None:
-    ReferenceWriter(model, picture).write()
-
-
 def exact_backend(model: Model, precision: Precision) -> OnnxRuntimeBackend:
     """Return a CPU back end that runs TensorRT's graph node by node, with no optimisation."""
     graph = model.graph(precision)

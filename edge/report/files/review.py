@@ -65,7 +65,8 @@ class Review:
         if any(kept.doubt >= doubt for kept in alike):
             return
         path = self._free_path(name)
-        marks, author = labelme_file(path.name, size_of(picture), found, classes), {"marked_by": marked_by}
+        marks = labelme_file(path.name, size_of(picture), found, classes, as_guess=True)
+        author = {"marked_by": marked_by}
         labels = json.dumps(author | json.loads(marks), indent=2).encode()
         record, jpeg = {"format": FORMAT, "doubt": doubt, "digest": _digest(labels)} | author, io.BytesIO()
         Image.fromarray(np.asarray(picture)).save(jpeg, "JPEG", quality=92, comment=json.dumps(record))

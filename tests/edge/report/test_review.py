@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 
 from edge.core.detections import Detections
-from edge.daemon.cameras.sampler import doubt
 from edge.report.files.review import Review
+from edge.teach.offering import doubt
 from tests.conftest import STORED
 from tests.helpers import boxes_at, paint, write_oracle, write_video
 from tests.rigs.site import GRASS, herd_of

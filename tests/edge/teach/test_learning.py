@@ -2,7 +2,6 @@
 
 import json
 import shutil
-from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -15,7 +14,7 @@ from edge.detect.models import backbone
 from edge.detect.models.card import IntervalWeights
 from edge.detect.models.integrity import graph_digest
 from edge.detect.models.model import STARTERS, Model, open_model
-from edge.detect.models.reference import PICTURE, write_reference
+from edge.detect.models.reference import PICTURE, ReferenceWriter
 from edge.sim.farm import Farm
 from edge.teach.fitting import training
 from edge.teach.fitting.network import SplitNetwork
@@ -59,12 +58,8 @@ def timid(no_downloads, tmp_path_factory):
         patch.setattr(backbone, "SYSTEM_FOLDER", found[0])
         patch.setattr(training, "STEPS", 20)
         model = open_model(str(folder))
-        write_reference(
-            replace(
-                model, manifest=manifest.model_copy(update={"graphs": {"fp32": manifest.graphs["fp32"]}})
-            ),
-            read_photo(folder / PICTURE),
-        )
+        fp32_only = manifest.model_copy(update={"graphs": {"fp32": manifest.graphs["fp32"]}})
+        ReferenceWriter(Model(folder, fp32_only), read_photo(folder / PICTURE)).write()
         yield model
 
 
