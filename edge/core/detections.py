@@ -15,6 +15,7 @@ class Doubt:
     signals: np.ndarray  # in animals, in the order of `edge.detect.interval.SIGNALS`
     too_many: float  # how many of the boxes may be false
     too_few: float  # how many animals may have been missed
+    too_dense: bool = False  # a flock whose animals the model cannot tell apart
 
     def interval(self, total: int) -> Interval:
         """Return the whole numbers of animals that lie within the margins around `total`."""
@@ -28,7 +29,7 @@ class Detections:
     boxes: np.ndarray  # x1, y1, x2, y2 in pixels of the upright picture
     scores: np.ndarray
     classes: np.ndarray  # indices into the model's class names
-    saturated: bool = False  # the model's own row limit was reached, so there may be more animals
+    saturated: bool = False  # too dense to count, or at the model's own row limit: a lower bound
     crowd: np.ndarray | None = None  # a map of animals per cell, from a network that counts crowds
     doubt: Doubt | None = None  # about the whole picture's count; None if the model has no interval
 
@@ -42,6 +43,15 @@ class Detections:
 
     def __getitem__(self, rows: np.ndarray) -> "Detections":
         return replace(self, boxes=self.boxes[rows], scores=self.scores[rows], classes=self.classes[rows])
+
+    @property
+    def truncated(self) -> bool:
+        """True if the model's row limit cut the rows short, so that no animal can be followed."""
+        return self.saturated and not (self.doubt and self.doubt.too_dense)
+
+    def interval(self, total: int) -> Interval | None:
+        """Return the interval around a `total` of these rows, unless it is only a lower bound."""
+        return self.doubt.interval(total) if self.doubt and not self.saturated else None
 
     @classmethod
     def certain(cls, boxes: np.ndarray, classes: np.ndarray) -> "Detections":

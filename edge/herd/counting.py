@@ -35,6 +35,10 @@ def without_count(state: dict[str, Any], status: str) -> dict[str, Any]:
     return state | unknown | {"status": status}
 
 
+def as_lower_bound(state: dict[str, Any]) -> dict[str, Any]:
+    return without_count(state, "saturated") | {"at_least": state["total"]}
+
+
 class HerdCounter:
     def __init__(self, settings: WatchSettings, livestock: Livestock, memory: Memory | None = None):
         self.zones = Zones(settings.zones)
@@ -83,7 +87,7 @@ class HerdCounter:
     def see_still(self, frame: DetectedFrame) -> None:
         animals = counted_animals(frame, self._livestock, self.zones)
         self._status, self._tallies = "ok", self._tally(centres(animals.boxes), animals.classes, frame)
-        self._interval = frame.found.doubt.interval(len(animals)) if frame.found.doubt else None
+        self._interval = frame.found.interval(len(animals))
 
     def miss(self, time: float, status: str) -> list[WatchEvent]:
         """Note that the camera cannot see. After PATIENCE_S, end all tracks and return their crossings."""
