@@ -15,7 +15,8 @@ from edge.core.species import meaning_of
 from edge.detect.detector import Detector
 from edge.detect.loading import cpu_backend
 from edge.detect.models.model import Model
-from groundtruth.classes import in_classes, nearest_class
+from edge.teach.labels.dataset import nearest_class
+from groundtruth.classes import in_classes
 from groundtruth.dataset import Dataset, find_class
 from groundtruth.evaluate import predict, summarise
 from groundtruth.metrics import Pair, confusion_matrix

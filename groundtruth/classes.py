@@ -2,16 +2,8 @@
 
 from collections.abc import Sequence
 
-from edge.core.species import meaning_of
-from groundtruth.dataset import Dataset, find_class, merge
-
-
-def nearest_class(name: str, classes: Sequence[str]) -> int | None:
-    """Return the same class, or else its species, so that `calf` and `yak` fall back to `cattle`."""
-    if (kind := find_class(name, classes)) is not None:
-        return kind
-    species = meaning_of(name).species
-    return find_class("cattle" if species == "yak" else species, classes) if species else None
+from edge.teach.labels.dataset import nearest_class
+from groundtruth.dataset import Dataset, merge
 
 
 def in_classes(labelled: Dataset, classes: Sequence[str]) -> Dataset:

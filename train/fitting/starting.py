@@ -8,7 +8,7 @@ from torch import Tensor
 
 from edge.core.errors import UserError
 from edge.detect.models.model import model_path, starter_names
-from groundtruth.classes import nearest_class
+from edge.teach.labels.dataset import nearest_class
 from train.models.checkpoint import Checkpoint
 from train.models.foreign_weights import read_ultralytics
 from train.networks.heads import AnchorFreeHead, AnchorHead
