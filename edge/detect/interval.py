@@ -13,6 +13,7 @@ from edge.detect.models.card import IntervalWeights, ModelCard
 COVERAGE = 0.95
 NEAR_MISS_SHIFT = 1.0  # in log odds under the threshold
 SIGNALS = ("any", "chance", "animals", "weak", "near_misses", "tiny", "crowd_above", "crowd_below")
+_LEAST_ERROR_SHARE = 0.05
 _FLOCK = 40  # boxes; fewer are never too dense to count
 _DENSE_SHARE, _DOUBTFUL_SHARE = 0.2, 0.5  # of the boxes
 
@@ -55,10 +56,12 @@ def rescaled(weights: IntervalWeights, doubts: Sequence[Doubt], errors: np.ndarr
     """Widen or narrow the margins to fit `errors`: counted minus true, on pictures not learnt from."""
     from scipy.special import stdtrit
 
-    rows = _as_rows(weights)
-    too_many, too_few = np.maximum(rows @ np.array([doubt.signals for doubt in doubts]).T, 1)
-    # A few exact counts do not show that all will be, so each is taken to be wrong by half an animal.
-    shares = np.hypot(errors, 0.5) / np.where(errors > 0, too_many, too_few)
+    rows, signals = _as_rows(weights), np.array([doubt.signals for doubt in doubts])
+    too_many, too_few = np.maximum(rows @ signals.T, 1)
+    # A few exact counts do not show that all will be, so each is taken to be a little wrong.
+    animals = signals[:, SIGNALS.index("animals")]
+    least = np.maximum(_LEAST_ERROR_SHARE * animals, 0.5)
+    shares = np.hypot(errors, least) / np.where(errors > 0, too_many, too_few)
     # Student's t is wider, the fewer the pictures.
     factor = stdtrit(len(errors), (1 + COVERAGE) / 2) * np.sqrt(np.mean(shares**2))
     return weights_of(rows * factor)

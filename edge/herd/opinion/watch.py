@@ -49,6 +49,7 @@ class Checker(Protocol):
 class _Check:
     time: float
     state: dict[str, Any]  # as the checker counted it
+    own_count: int  # of the same frame, by the camera's model
     agrees: bool
 
 
@@ -134,7 +135,8 @@ class CheckedWatch:
         checked, livestock = replace(frame, found=found), self._checker.livestock
         boxes = counted_animals(checked, livestock, self._zones).boxes
         comparison = Comparison(frame.time, (frame.width, frame.height), self._own_count(frame), boxes)
-        self._check = _Check(frame.time, still_state(self._settings, livestock, checked), comparison.agrees)
+        state = still_state(self._settings, livestock, checked)
+        self._check = _Check(frame.time, state, self._own_count(frame), comparison.agrees)
         if not comparison.agrees:
             self._checker.note_disagreement(checked, comparison.gap)
         return [replace(event, picture=frame.picture) for event in self._agreement.add(comparison)]
@@ -156,6 +158,10 @@ class CheckedWatch:
         if self._disputed or check.state["status"] == "saturated":
             state = {key: value for key, value in state.items() if key not in ("at_least", "interval")}
             state |= check.state | {"counted_by": self._checker.livestock.counted_by}
+        elif (interval := check.state.get("interval")) and (total := state["total"]) is not None:
+            # The checker's interval is far narrower, and moves with what the camera's model has seen since.
+            low, high = (end + total - check.own_count for end in interval)
+            state["interval"] = max(min(low, total), 0), max(high, total)
         if self._is_stale(check) or (self._time < self._settling_until and not self._disputed):
             return _withheld(state | {"check": "unchecked"}, "checking")
         too_wide = _is_too_wide(check.state, WIDE_ALONE if self._disputed else WIDE_IN_AGREEMENT)

@@ -255,3 +255,25 @@ def test_an_interval_ignores_flicker_and_follows_the_total_and_real_doubt(rate):
     assert len(set(calm[10 * rate :])) == 1
     assert set(moved) == {(calm[-1][0] + 3, calm[-1][1] + 3)}
     assert np.abs(np.subtract(doubtful[10 * rate], (13, 53))).max() <= 4
+
+
+def test_in_agreement_the_interval_is_the_checkers_and_follows_the_total():
+    pen = Pen()
+    pen.show(animals(20, margin=30), 22, seconds=3, margin=4)
+    assert pen.said("total interval check") == (20, (18, 26), "agrees")
+    pen.available = False
+    pen.show(animals(23, margin=30), 25, seconds=6, margin=4)
+    assert pen.said("total interval") == (23, (21, 29))
+
+
+def test_a_dense_flock_has_no_total_or_flags_but_its_gate_counts():
+    settings, livestock = WatchSettings(gates=DOOR, expected=90), Livestock("", ["cattle"])
+    watch, events, statuses = FixedCameraWatch(BarnWatch(settings, livestock), settings, livestock), [], set()
+    for step, x in enumerate(range(440, 880, 10)):
+        found = animals(45, more=[(x, 690)])
+        if step % 3 == 0:
+            found = replace(found, saturated=True, doubt=Doubt(np.zeros(0), 9, 9, too_dense=True))
+        events += watch.see(DetectedFrame(step / 5, None, *SIZE, found, None))
+        statuses.add((watch.state()["status"], watch.state()["total"]))
+    assert statuses == {("saturated", None)} and watch.state()["at_least"] == 46
+    assert [each.type for each in events + watch.finish()] == ["crossing"]
