@@ -83,15 +83,16 @@ def test_a_dense_flock_is_saturated_and_has_no_upper_end(found, saturated):
     assert not counted.truncated
 
 
-@pytest.mark.parametrize("spread", [2, 6])
-def test_rescaling_on_five_pictures_covers_new_ones(spread):
+# Small errors are covered more often, because none is taken to be under a twentieth of the count.
+@pytest.mark.parametrize(("spread", "most"), [(2, 0.999), (6, 0.98)])
+def test_rescaling_on_five_pictures_covers_new_ones(spread, most):
     random, found, held = np.random.default_rng(0), boxes([0.999] * 30), []
     for _ in range(200):
         errors = random.normal(0, spread, 25).round()
         weights = rescaled(WEIGHTS, [doubt_about(found, 30, 1, CARD)] * 5, errors[:5])
         low, high = doubt_about(found, 30, 1, CARD.model_copy(update={"interval": weights})).interval(30)
         held.extend((low <= 30 - errors[5:]) & (30 - errors[5:] <= high))
-    assert 0.93 < np.mean(held) < 0.995
+    assert 0.93 < np.mean(held) < most
 
 
 def test_count_gives_the_starters_interval_in_words_json_and_csv(cli, tmp_path):
