@@ -57,6 +57,14 @@ def frame_count(path: Path) -> int:
         return 0
 
 
+def frame_rate(path: Path) -> float:
+    """Return the frames a second of a video that can be read."""
+    with open_video(path) as container:
+        stream = _video_stream(container)
+        assert stream
+        return float(stream.average_rate or _frame_rate(stream))
+
+
 def open_video(path: Path) -> av.container.InputContainer:
     # The whitelist keeps a playlist in disguise from reaching the network.
     open_with = partial(av.open, str(path.absolute()), "r", options={"protocol_whitelist": "file"})

@@ -17,6 +17,9 @@ STRAIGHT_THROUGH_S = 1.5  # the longest stay in the dead band of an animal that 
 EDGE_GAP, EDGE_LEAD_S = 0.1, 0.25  # a box is at the edge within this many body lengths, or this long before
 EDGE_SLANT = 0.6  # the tangent of the largest angle between the gate and the edge that it runs along
 GONE_S = 0.3
+# In a race, only a part of each animal shows. Its box grows as it comes into view, and shrinks as it goes.
+PART_SHARE = 0.7  # a box that is this much shorter than another of the same animal shows a part
+END_SLACK = 0.12  # body lengths within which the end of a box has stayed in place, or is at the line
 
 _ROW = np.dtype(
     [
@@ -30,6 +33,8 @@ _ROW = np.dtype(
         ("seen_at", float),
         ("settled", bool),  # False while `side` is only where it first appeared, within the band
         ("way_out", complex),  # the place just outside the picture, if it was last seen at the edge; else NaN
+        ("longest", float),  # the greatest length that its box has had
+        ("first_ends", float, (2,)),  # of its first box, across the gate; NaN once they have been used
     ]
 )
 
@@ -59,7 +64,9 @@ class GateCounter:
             return placed(self._edge.beyond(xy, tracks, heading, (width, height)))
 
         self._watched_since, self._time = min(self._watched_since, time), time
-        band = DEAD_BAND / abs(end - start) * sizes(tracks.boxes).max(1)
+        extents = sizes(tracks.boxes) / abs(end - start)
+        lengths, along = extents.max(1), (end - start) / abs(end - start)
+        band, depths = DEAD_BAND * lengths, extents @ (abs(along.imag), abs(along.real))
         crossings = []
         if not np.array_equal(tracks.ids, self._rows["id"]):
             crossings = self._sync_tracks(tracks, placed(tracks.origins), ways_out(tracks.origins, -1), band)
@@ -71,6 +78,8 @@ class GateCounter:
         self._move(rows, place)
         rows["class"], rows["seen_at"][seen] = tracks.classes, time
         rows["way_out"][seen] = ways_out(points, 1)[seen]
+        rows["longest"] = np.maximum(rows["longest"], lengths)
+        self._note_emerging(rows, depths)
 
         # It has crossed once it has been clear of the dead band, on the other side, for SETTLE_S.
         clear = seen & (abs(place.imag) > band) & ~_line_is_before_edge(rows["way_out"], place)
@@ -79,7 +88,10 @@ class GateCounter:
         rows["beyond_since"][seen & ~beyond] = np.inf
         rows["beyond_since"][beyond] = np.minimum(rows["beyond_since"][beyond], time)
         arrived = beyond & (time - rows["beyond_since"] >= SETTLE_S)
+        # The centre of a part says little, so all of the part must be over the line.
+        arrived &= (lengths > PART_SHARE * rows["longest"]) | (abs(place.imag) > depths / 2)
         if arrived.any():
+            rows["first_ends"][arrived] = np.nan
             crossings += _crossings(rows[arrived])
         home = arrived | (clear & ~beyond)
         rows["side"][home], rows["passes"][home], rows["settled"][home] = side[home], 0, True
@@ -98,9 +110,30 @@ class GateCounter:
         if (changed := (rows["place"].imag > 0) != (place.imag > 0)).any():
             old, new = rows["place"][changed], place[changed]
             along = old.real + (new - old).real * old.imag / (old - new).imag
-            unmasked = self._open[(along.clip(0, 1) * (len(self._open) - 1)).round().astype(int)]
-            rows["passes"][changed] += _side(new) * ((along >= 0) & (along <= 1) & unmasked)
+            rows["passes"][changed] += _side(new) * self._is_open(along)
         rows["place"] = place
+
+    def _is_open(self, along: np.ndarray) -> np.ndarray:
+        """Return whether each place on the line is between the ends, and not masked."""
+        unmasked = self._open[(along.clip(0, 1) * (len(self._open) - 1)).round().astype(int)]
+        return (along >= 0) & (along <= 1) & unmasked
+
+    def _note_emerging(self, rows: np.ndarray, depths: np.ndarray) -> None:
+        """Find the animals that come out from behind something at the line, and note their true side.
+
+        The box of such an animal grows while its rear end stays where it was. `depths` are across the gate.
+        """
+        place, first = rows["place"], rows["first_ends"]
+        ends = place.imag[:, None] + depths[:, None] * (-0.5, 0.5)
+        first[np.isinf(first)] = ends[np.isinf(first)]
+        if not (grown := first[:, 1] - first[:, 0] < PART_SHARE * depths).any():
+            return
+        moves, slack, side = abs(ends - first), END_SLACK * depths, _side(place)
+        rear, rear_move = (np.where(side > 0, *each.T) for each in (first, moves))
+        emerged = grown & (rear_move < slack) & (rear * side < slack) & (rows["side"] != -side)
+        emerged &= self._is_open(place.real)
+        rows["side"][emerged], rows["passes"][emerged] = -side[emerged], side[emerged]
+        rows["settled"][emerged], first[grown] = True, np.nan
 
     def _leave_picture(self, rows: np.ndarray) -> np.ndarray:
         """Move those last seen at the edge out of the picture, and return which they are."""
@@ -119,6 +152,7 @@ class GateCounter:
         entered, born_at = ~np.isnan(ways_in), self._time - tracks.age_s
         rows["id"], rows["place"] = tracks.ids, np.where(entered, ways_in, origins)
         rows["side"], rows["on_side_at"], rows["beyond_since"] = _side(rows["place"]), born_at, np.inf
+        rows["first_ends"] = np.inf  # not yet measured
         # One that was at the edge from the start may have been standing on either side.
         rows["settled"] = entered & (born_at > self._watched_since + GONE_S) | (
             (abs(origins.imag) > band) & ~_line_is_before_edge(ways_in, origins)

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from edge.core.boxes import boxes_around, centres, sizes
+from edge.core.boxes import boxes_around, centres, share_inside, sizes
 from edge.core.detections import Detections
 from edge.core.pairing import as_points, as_xy, best_pairs, near_pairs
 from edge.herd.tracks import Tracks
@@ -29,6 +29,8 @@ NEWCOMER_SPEED, NEWCOMER_S = 1.8, 0.25
 NEIGHBOURHOOD = 2.5
 STILL_RADIUS = 0.3
 MAX_REACH = 1.6  # further off than this, it is another animal
+# A bar, an arm or the edge of the view can hide or reveal much of an animal at once.
+PART_INSIDE, PART_S = 0.7, 0.7  # how much of the smaller box lies in the larger, and how soon after it
 
 MATCH_GAIN = 6.0
 SURPRISE_COST = 2.5
@@ -47,6 +49,7 @@ _COLUMNS = [
     ("resting_place", complex),
     ("still_s", float),  # how long it has been seen near there
     *((name, complex) for name in ("position", "velocity", "size", "origin", "last_seen")),
+    *((name, complex) for name in ("box_centre", "box_size")),  # of the last sighting, not smoothed
     *((name, float) for name in (*_COVARIANCE, "age_s", "unseen_s", "presence")),
 ]
 
@@ -70,6 +73,9 @@ class Tracker:
         self._time: float | None = None
         self._step, self.usual_step = LONGEST_STEP_S, 0.0
         self._next_id = 1
+        self.detection_ids = np.zeros(
+            0, int
+        )  # the track of each detection in the last frame, confirmed or not
 
     def update(self, found: Detections, time: float) -> Tracks:
         """Match one frame's detections to the tracks, and return the confirmed tracks."""
@@ -90,9 +96,12 @@ class Tracker:
         rows = np.full(len(found), -1)
         rows[match.columns] = match.rows
         if len(match.rows) < len(found):
-            new = rows < 0
+            self._match_parts(rows, seen)
+        if (new := rows < 0).any():
             rows[new] = self._add(_FrameBoxes(seen.points[new], seen.sizes[new], step))
+        self._table["box_centre"][rows], self._table["box_size"][rows] = seen.points, seen.sizes
         self._table["votes"][rows, found.classes] += np.maximum(found.scores, 1e-6)
+        self.detection_ids = self._table["id"][rows]
         return self._confirmed()
 
     @property
@@ -103,7 +112,7 @@ class Tracker:
     def rescaled(self, across: float, down: float) -> "Tracker":
         """Return a copy that follows the same animals in a picture of another size."""
         other = deepcopy(self)
-        for name in ("position", "velocity", "size", "origin", "last_seen", "resting_place"):
+        for name in (name for name, kind in _COLUMNS if kind is complex):
             column = other._table[name]
             column[:] = across * column.real + 1j * down * column.imag
         return other
@@ -165,6 +174,27 @@ class Tracker:
         gains = np.maximum(as_usual, as_surprise) - 2 * np.log1p((resized / SIZE_JITTER) ** 2)
         best = best_pairs(rows, columns, gains)
         return _Match(rows[best], columns[best], (as_surprise > as_usual)[best], gains[best].sum())
+
+    def _match_parts(self, rows: np.ndarray, seen: _FrameBoxes) -> None:
+        """Give a track that was just lost a spare box that is a part of its last one, or holds it.
+
+        `rows` has each detection's track, or -1, and is filled in.
+        """
+        table, spare = self._table, np.flatnonzero(rows < 0)
+        lost = np.flatnonzero((table["misses"] > 0) & (table["unseen_s"] <= PART_S) & _is_confirmed(table))
+        if not len(lost):
+            return
+        near = near_pairs(table["box_centre"][lost], _lengths(table["box_size"][lost]), seen.points[spare])
+        tracks, columns = lost[near[0]], spare[near[1]]
+        old = boxes_around(as_xy(table["box_centre"][tracks]), as_xy(table["box_size"][tracks]))
+        new = boxes_around(as_xy(seen.points[columns]), as_xy(seen.sizes[columns]))
+        inside = np.maximum(share_inside(old, new), share_inside(new, old))
+        best = best_pairs(tracks, columns, inside - PART_INSIDE)
+        tracks, columns = tracks[best], columns[best]
+        rows[columns] = tracks
+        table["position"][tracks] = table["last_seen"][tracks] = seen.points[columns]
+        table["size"][tracks] = seen.sizes[columns]
+        table["unseen_s"][tracks] = table["misses"][tracks] = 0
 
     def _correct_camera_swing(self, match: _Match, seen: _FrameBoxes) -> _Match:
         """If all animals are far off their paths by one shift, the camera has swung: apply the shift."""

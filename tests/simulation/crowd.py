@@ -52,3 +52,26 @@ def flock_through_gate(animals: int, seed: int, speed: float = 1.5) -> Iterator[
         extents = np.hypot(np.outer(along, (length, width)), np.outer(across, (width, length))) * scale
         boxes = boxes_around(as_xy(places), extents)
         yield clipped(boxes[((centres(boxes) > 0) & (centres(boxes) < SIZE)).all(1)], view)
+
+
+def cattle_in_race(
+    animals: int, seed: int, length: float, gap: float, bar: float | None = None, split: bool = False
+) -> Iterator[np.ndarray]:
+    """The boxes, each `STEP_S`, of cattle that walk to the right in single file, and stop now and then.
+
+    `length` is in widths of the view, and `gap`, from tail to nose, in body lengths. A `bar` crosses the view
+    at that share of its width. With `split`, each side of it gets a box; otherwise only the longer part does.
+    """
+    rng, width = np.random.default_rng(seed), SIZE[0]
+    lengths = length * width * rng.uniform(0.85, 1.15, animals)
+    noses = lengths[0] - np.cumsum(lengths * (1 + gap)) + np.append(0, np.diff(lengths)).cumsum() - width / 2
+    windows = [(0, width)] if bar is None else [(0, bar * width - 25), (bar * width + 25, width)]
+    time, phase = 0.0, rng.uniform(0, 7)
+    while (noses - lengths < width).any():
+        time += STEP_S
+        noses = noses + STEP_S * length * width * max(0.45 + 0.55 * np.sin(0.9 * time + phase), 0)
+        whole = np.column_stack((noses - lengths, np.full(animals, 160), noses, np.full(animals, 560)))
+        parts = np.array([clipped(whole, np.array((left, 0, right, SIZE[1]))) for left, right in windows])
+        if not split:
+            parts = parts[sizes(parts)[..., 0].argmax(0), np.arange(animals)]
+        yield parts[sizes(parts)[..., 0] > 0.08 * width]

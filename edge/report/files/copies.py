@@ -42,7 +42,7 @@ class Copies:
             return
         origin = fingerprint([original])
         path = self._free_path(original.stem, ".mp4", origin)
-        with staged_file(path) as partial, _video_writer(partial, origin) as write:
+        with staged_file(path) as partial, video_writer(partial, origin) as write:
             yield write
 
     def _free_path(self, stem: str, suffix: str, origin: str) -> Path:
@@ -54,12 +54,13 @@ class Copies:
 
 
 @contextmanager
-def _video_writer(path: Path, origin: str) -> Iterator[Writer]:
+def video_writer(path: Path, origin: str, preset: str = "veryfast", quality: int = 21) -> Iterator[Writer]:
+    """Yield a function that adds an RGB frame and its time to an MP4. `preset` and `quality` are x264's."""
     import av
 
     with av.open(str(path.absolute()), "w", format="mp4") as container:
         container.metadata["comment"] = stamp(origin)
-        stream = container.add_stream("libx264", options={"preset": "veryfast", "crf": "21"})
+        stream = container.add_stream("libx264", options={"preset": preset, "crf": str(quality)})
         encoder = stream.codec_context
         encoder.time_base = Fraction(1, _TICKS_PER_SECOND)
         last_tick = -1

@@ -25,9 +25,9 @@ def marked(
         # In a crowd of small animals, labels would hide what they name.
         text = f"{classes[kind]} {score:.2f}" if scores else classes[kind]
         if _text_size(text, 0.6 * unit)[0] <= x2 - x1:
-            _label(canvas, text, (x1, y1), 0.6 * unit, (0, 0, 0), colour)
+            draw_label(canvas, text, (x1, y1), 0.6 * unit, (0, 0, 0), colour)
     if caption:
-        _label(canvas, caption, (0, image.shape[0]), 1.1 * unit, (255, 255, 255), (20, 20, 20))
+        draw_label(canvas, caption, (0, image.shape[0]), 1.1 * unit, (255, 255, 255), (20, 20, 20))
     return canvas
 
 
@@ -36,7 +36,7 @@ def _text_size(text: str, scale: float) -> tuple[int, int]:
     return width + height, 2 * height
 
 
-def _label(canvas: np.ndarray, text: str, corner: Ints, scale: float, ink: Ints, paper: Ints) -> None:
+def draw_label(canvas: np.ndarray, text: str, corner: Ints, scale: float, ink: Ints, paper: Ints) -> None:
     """Write text on a filled box, whose bottom left is `corner`."""
     width, height = _text_size(text, scale)
     x, y = corner[0], max(corner[1], height)

@@ -1,0 +1,76 @@
+"""Reasons to doubt a tally as a whole, and by how many animals each widens its interval."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from edge.herd.hindsight.line import GateLine
+from edge.herd.hindsight.passes import GatePass
+from edge.herd.hindsight.trails import Trail, boxes_by_frame
+from edge.herd.settings import GATE_FPS
+from edge.passing.race import LEANEST, STOCKIEST
+from edge.passing.scan import ANY_MOTION, Scan
+from edge.passing.second_opinion import Audit
+
+USUAL_UNEXPLAINED = 0.3  # of all motion: shadows, dust, people and leaves
+USUAL_DISAGREEMENT = 0.15
+ANIMALS_PER_S = 1.0  # that may pass while something moves that no model knows
+_WORTH_SAYING = 0.1  # a share of the recording, or of the count
+
+
+@dataclass
+class BlindSpots:
+    too_many: float = 0
+    too_few: float = 0
+    reasons: list[str] = field(default_factory=list)
+
+    def add(self, too_many: float, too_few: float, reason: str) -> None:
+        self.too_many, self.too_few = (
+            float(np.hypot(self.too_many, too_many)),
+            float(np.hypot(self.too_few, too_few)),
+        )
+        if max(too_many, too_few) >= 0.5:
+            self.reasons.append(reason)
+
+
+def blind_spots(
+    scan: Scan,
+    trails: Sequence[Trail],
+    line: GateLine,
+    passes: Sequence[GatePass],
+    check: Audit | None,
+    bodies_passed: float | None,
+) -> BlindSpots:
+    """`bodies_passed` is the length of all that went down a race, in its widths; None for other views."""
+    spots, camera = BlindSpots(), scan.camera
+    counted = sum(each.counted for each in passes)
+    steps = np.diff(camera.times, prepend=0)
+    busy = scan.activity * steps / max(scan.activity @ steps, 1e-9)  # each frame's share of all motion
+
+    grounded = enumerate(boxes_by_frame(trails, len(steps)))
+    left = scan.unexplained(camera.to_picture(boxes, frame) for frame, (_, boxes) in grounded)
+    if (share := left.sum() / max(scan.activity.sum(), 1e-9)) > USUAL_UNEXPLAINED:
+        excess = (share - USUAL_UNEXPLAINED) / (1 - USUAL_UNEXPLAINED)
+        unseen = excess * (counted + ANIMALS_PER_S * excess * steps[left >= ANY_MOTION].sum())
+        spots.add(0, unseen, f"{share:.0%} of what moves was not recognised as livestock")
+
+    if bodies_passed is not None and bodies_passed > LEANEST * max(counted, 1):
+        spots.add(
+            0, bodies_passed / STOCKIEST - counted, "some animals in the race seem to touch nose to tail"
+        )
+    elif bodies_passed is None and check and (excess := 1 - check.agreement - USUAL_DISAGREEMENT) > 0:
+        doubted = excess * (counted + 2)
+        spots.add(doubted, doubted, f"two models agree on only {check.agreement:.0%} of the animals")
+
+    over = [complex(*(each.box[:2] + each.box[2:]) / 2) for each in passes if each.counted]
+    shown = camera.shows(complex(np.mean(over)) if over else line.middle, np.arange(len(steps)))
+    if (share := busy[~shown].sum()) > _WORTH_SAYING:
+        reason = f"the gate is out of view during {share:.0%} of the action; keep it in the picture"
+        spots.add(0, (counted + 1) * share / max(1 - share, 0.1), reason)
+    if (share := busy[scan.lost].sum()) > _WORTH_SAYING and not camera.steady:
+        spots.add(share * counted, share * counted, "the camera's motion was lost at times; hold it steadier")
+    if len(steps) > 1 and (step := np.median(steps[1:])) > 1.1 / GATE_FPS:
+        doubted = min(step, 1) * (counted + 1)
+        spots.add(doubted, doubted, f"frames are {step:.1f} s apart; a gate needs {GATE_FPS} a second")
+    return spots
