@@ -1,10 +1,11 @@
 """The first reading of a recording: the quick model's boxes, the camera's path, and what moves."""
 
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
 
 import numpy as np
 
+from edge.capture.frame import Frame
 from edge.core.boxes import boxes_around, centres, sizes
 from edge.core.detections import Detections
 from edge.core.pictures import shrunk
@@ -15,6 +16,7 @@ from edge.passing.spotter import NOBODY, Spotter
 
 SAMPLES, SAMPLE_SIDE = 4, 1280  # busy frames that are kept, for a second model to check the first
 ANY_MOTION = 0.003  # the share of the cells that move, in a frame where something happens
+STILL_STEP_S = 0.5  # between the frames that the model sees while nothing moves
 _REACH = 1.3  # a box explains the motion within this multiple of its size, such as its shadow's
 
 
@@ -47,20 +49,32 @@ class Scan:
 def scan_footage(footage: Footage, spotter: Spotter | None) -> Scan:
     """Read the recording once. Without a spotter, only motion is measured."""
     follower, samples = GroundFollower(footage.size), _BusyFrames()
-    found, motion, rows = [], bytearray(), []
-    frames = footage.frames("watching")
-    for frame, animals in spotter.in_frames(frames) if spotter else ((each, NOBODY) for each in frames):
-        turn, shift, moving = follower.update(small_grey(frame.picture), animals.boxes)
-        if samples.wants(len(found), moving.mean()):
-            samples.pictures[len(found)] = shrunk(frame.picture, SAMPLE_SIDE)
-        found.append(animals)
-        motion += np.packbits(moving).tobytes()
-        rows.append((frame.time, turn, shift, moving.mean(), follower.lost))
+    motion, rows, looked_at, looks = bytearray(), [], [], [NOBODY]
+
+    def changed_frames() -> Iterator[Frame]:
+        """Measure the motion in every frame, and yield those that the model should see."""
+        due = 0.0
+        for number, frame in enumerate(footage.frames("watching")):
+            turn, shift, moving = follower.update(small_grey(frame.picture), looks[-1].boxes)
+            if samples.wants(number, moving.mean()):
+                samples.pictures[number] = shrunk(frame.picture, SAMPLE_SIDE)
+            motion.extend(np.packbits(moving).tobytes())
+            rows.append((frame.time, turn, shift, moving.mean(), follower.lost))
+            if spotter and (moving.any() or (frame.time or 0) >= due):
+                due = (frame.time or 0) + STILL_STEP_S
+                looked_at.append(number)
+                yield frame
+
+    for animals in spotter.in_frames(changed_frames()) if spotter else (NOBODY for _ in changed_frames()):
+        looks.append(animals)
     times, turns, shifts, activity, lost = map(np.array, zip(*rows, strict=True))
-    packed = np.frombuffer(motion, np.uint8).reshape(len(found), -1)
-    return Scan(
-        CameraPath(times, turns, shifts, footage.size), found, packed, activity, lost, samples.pictures
-    )
+    camera, found = CameraPath(times, turns, shifts, footage.size), [NOBODY] * len(rows)
+    for first, end, animals in zip(looked_at, [*looked_at[1:], len(rows)], looks[1:], strict=False):
+        found[first] = animals
+        for number in range(first + 1, end):  # nothing moved, so they stand where they stood
+            found[number] = replace(animals, boxes=camera.to_picture(camera.to_ground(animals.boxes, first), number))
+    packed = np.frombuffer(motion, np.uint8).reshape(len(rows), -1)
+    return Scan(camera, found, packed, activity, lost, samples.pictures)
 
 
 class _BusyFrames:

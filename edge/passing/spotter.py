@@ -23,8 +23,8 @@ class Spotter:
         self.slow = detector.card.backbone is not None  # too slow for every frame
         self.saturated = False  # some frame held more animals than the model can report
 
-    def in_frames(self, frames: Iterable[Frame]) -> Iterator[tuple[Frame, Detections]]:
-        return ((frame, self._animals(found)) for frame, found in self._detector.detect_frames(frames))
+    def in_frames(self, frames: Iterable[Frame]) -> Iterator[Detections]:
+        return (self._animals(found) for _, found in self._detector.detect_frames(frames))
 
     def look(self, picture: Picture, side: float) -> Detections:
         """Return the animals in the picture when it is scaled to about `side` pixels, which saves time."""

@@ -39,19 +39,53 @@ def flock_through_gate(animals: int, seed: int, speed: float = 1.5) -> Iterator[
         whim = rng.normal(0, 0.8 * length, (2, animals))
         velocities += (wanted + whim[0] + 1j * whim[1] - velocities) * STEP_S / 0.3
         places += velocities * STEP_S
-        round_ = places.real / length + 1j * places.imag / width  # where every animal is a unit circle
-        rows, others = near_pairs(round_, np.ones(animals), round_)
-        apart = round_[rows] - round_[others]
-        np.add.at(round_, rows, 0.3 * apart * (1 / np.maximum(abs(apart), 1e-6) - 1))
-        room = 2 * width + 0.3 * abs(round_.real * length - middle.real)
-        places = round_.real * length + 1j * (round_.imag * width).clip(
-            middle.imag - room, middle.imag + room
-        )
+        places = _pushed_apart(places, length, width)
+        room = 2 * width + 0.3 * abs(places.real - middle.real)
+        places = places.real + 1j * places.imag.clip(middle.imag - room, middle.imag + room)
         heading = np.angle(velocities + length)
         along, across = abs(np.cos(heading)), abs(np.sin(heading))
         extents = np.hypot(np.outer(along, (length, width)), np.outer(across, (width, length))) * scale
         boxes = boxes_around(as_xy(places), extents)
         yield clipped(boxes[((centres(boxes) > 0) & (centres(boxes) < SIZE)).all(1)], view)
+
+
+def _pushed_apart(places: np.ndarray, length: float, width: float) -> np.ndarray:
+    round_ = places.real / length + 1j * places.imag / width  # where every animal is a unit circle
+    rows, others = near_pairs(round_, np.ones(len(places)), round_)
+    apart = round_[rows] - round_[others]
+    np.add.at(round_, rows, 0.3 * apart * (1 / np.maximum(abs(apart), 1e-6) - 1))
+    return round_.real * length + 1j * round_.imag * width
+
+
+def drove(
+    animals: int, returning: int, seed: int, reach: float, rate: int
+) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """The places and headings, in each frame, of animals that crowd through a gate at 0, up to four abreast.
+
+    Places are in body lengths, and the view spans `reach` to each side. The drove halts now and then. Of those
+    that are through, `returning` turn and go back along its side.
+    """
+    rng = np.random.default_rng(seed)
+    rank, file = np.divmod(np.arange(animals), 4)
+    places = -reach - 1.4 * (rank + rng.random(animals)) + 0.8j * (file - 1.5)
+    pace, velocities = rng.uniform(1.3, 1.8) * rng.uniform(0.85, 1.15, animals), np.zeros(animals, complex)
+    turns_at, ways = np.full(animals, np.inf), np.ones(animals)
+    turns_at[rng.choice(animals, returning, replace=False)] = rng.uniform(1, 3, returning)
+    angles, halt_s, step = np.zeros(animals), rng.uniform(5, 9), 0
+    while (ways * places.real < reach).any():
+        step += 1
+        halted = (step * STEP_S - halt_s) % 17 < 2
+        ways[places.real > turns_at] = -1
+        whim = rng.normal(0, 0.8, (2, animals))
+        aside = np.where(ways < 0, 0.7j * np.sign(places.imag), -0.1j * places.imag * (places.real < 0))
+        wanted = (ways * pace + aside + whim[0] + 1j * whim[1]) * (not halted)
+        velocities += (wanted - velocities) * STEP_S / 0.3
+        places = _pushed_apart(places + velocities * STEP_S, 1.05, 0.48)
+        room = np.minimum(0.8 + 0.25 * abs(places.real), 2.2)
+        places = places.real + 1j * places.imag.clip(-room, room)
+        angles += np.angle((velocities + 0.5 * ways) * np.exp(-1j * angles)) * STEP_S / 0.4
+        if step % round(1 / rate / STEP_S) == 0:
+            yield places, np.exp(1j * angles)
 
 
 def cattle_in_race(
