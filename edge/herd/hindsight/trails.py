@@ -13,6 +13,7 @@ from edge.herd.hindsight.camera import CameraPath
 from edge.herd.tracker import CONFIRM_SIGHTINGS, Tracker
 
 LONGEST_BREAK_S, LONGEST_OVERLAP_S = 3.0, 0.5
+TRUSTED_BREAK_S = 1.0  # the tracker guesses across a longer one, and hindsight knows both of its ends
 HEADING_S = 0.7  # over which the velocity at each end of a trail is measured
 # How far a trail may start from where another was heading: body lengths, and more for each second between.
 JOIN_REACH, JOIN_REACH_PER_S = 0.6, 0.4
@@ -86,7 +87,8 @@ def _tracks(found: Sequence[Detections], camera: CameraPath, classes: int) -> li
     owners, rows = np.concatenate(ids), Detections.joined(grounded)
     frames = np.repeat(np.arange(len(found)), list(map(len, found)))
     order = owners.argsort(kind="stable")
-    tracks = np.split(order, np.flatnonzero(np.diff(owners[order])) + 1)
+    breaks = (np.diff(owners[order]) != 0) | (np.diff(camera.times[frames[order]]) > TRUSTED_BREAK_S)
+    tracks = np.split(order, np.flatnonzero(breaks) + 1)
     return [_filled(frames[track], rows[track]) for track in tracks if len(track) >= CONFIRM_SIGHTINGS]
 
 
