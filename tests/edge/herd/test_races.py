@@ -3,12 +3,9 @@
 import numpy as np
 import pytest
 
-from tests.conftest import SHARED
 from tests.edge.daemon.test_daemon import payloads
 from tests.edge.herd.test_counting import counted
 from tests.simulation.crowd import cattle_in_race, detected
-
-RACE = SHARED / "race"
 
 
 @pytest.mark.parametrize(
@@ -22,11 +19,10 @@ def test_cattle_in_single_file_count_once_each(length, gap, bar):
     assert counted((detected(boxes, rng, jitter=0.02) for boxes in frames), 15, gate) == (4, 0)
 
 
-@pytest.mark.skipif(not RACE.exists(), reason="needs the real data")
-def test_the_daemon_counts_a_real_race_wherever_the_line_is(cli, tmp_path):
+def test_the_daemon_counts_a_real_race_wherever_the_line_is(cli, real_data, tmp_path):
     gates = "".join(
         f"gates.at{y} = {{line = [[0, {y / 100}], [1, {y / 100}]], inside = [0.5, 0]}}\n" for y in range(10, 51, 5)
     )
-    (config := tmp_path / "site.toml").write_text(f'[cameras.race]\nsource = "{RACE}/race.jsonl"\n{gates}')
+    (config := tmp_path / "site.toml").write_text(f'[cameras.race]\nsource = "{real_data}/race/race.jsonl"\n{gates}')
     totals = payloads(cli("edge-herd", "run", config))[-1]["gates"].values()
     assert [(gate["in"], gate["out"]) for gate in totals] == [(4, 0)] * 9

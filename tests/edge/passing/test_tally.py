@@ -11,17 +11,17 @@ import pytest
 
 from edge import cli as edge_cli
 from edge.capture.video import read_video
+from edge.core.detections import Detections
+from edge.detect.detector import Detector
 from edge.detect.models.model import open_model
 from edge.detect.onnx_runtime import OnnxRuntimeBackend
 from edge.herd.hindsight.trails import find_trails
+from edge.herd.tally import Livestock
 from edge.passing import counting
 from edge.passing.footage import Footage
 from edge.passing.race import detect_in_race
 from edge.passing.scan import scan_footage
 from edge.passing.spotter import NOBODY, Spotter
-from edge.core.detections import Detections
-from edge.detect.detector import Detector
-from edge.herd.tally import Livestock
 from tests.edge.page.test_page import browser  # noqa: F401
 from tests.helpers import BlobBackend, write_video
 
@@ -167,23 +167,28 @@ def test_a_recording_that_is_cut_short_has_no_interval(tally, tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("arguments", "code", "words"),
+    ("arguments", "words"),
     [
-        ("none.mp4", 1, "no such file"),
-        ("notes.txt", 1, "is not a video"),
-        ("whole.mp4 empty.mp4", 1, "is empty"),
-        ("whole.mp4 small.mp4", 1, "not parts of one recording"),
-        ("whole.mp4 --gate 100,0,100,180", 2, "divide pixels"),
-        ("whole.mp4 --gate 0.5,0,0.5", 2, "X1,Y1,X2,Y2"),
-        ("whole.mp4 --gate .5,.5,.5,.5", 1, "same point"),
-        ("whole.mp4 --gate .5,0,.5,1 --inside .5,.5", 1, "in line with the gate"),
-        ("whole.mp4 --out notes.txt", 1, "is a file"),
+        ("none.mp4", "no such file"),
+        ("notes.txt", "is not a video"),
+        ("whole.mp4 empty.mp4", "is empty"),
+        ("whole.mp4 small.mp4", "not parts of one recording"),
+        ("whole.mp4 --gate .5,.5,.5,.5", "same point"),
+        ("whole.mp4 --gate .5,0,.5,1 --inside .5,.5", "in line with the gate"),
+        ("whole.mp4 --out notes.txt", "is a file"),
     ],
 )
-def test_a_mistake_is_named(cli, clips, tmp_path, monkeypatch, arguments, code, words):
+def test_a_mistake_is_named(cli, clips, tmp_path, monkeypatch, arguments, words):
     monkeypatch.chdir(tmp_path)
     shutil.copy(clips / "whole.mp4", tmp_path)
     (tmp_path / "notes.txt").write_text("40 ewes")
     (tmp_path / "empty.mp4").touch()
     write_video(tmp_path / "small.mp4", [GROUND[:32, :32].copy()] * 2)
-    assert words in cli("edge-herd", "tally", *arguments.split(), code=code).err
+    assert words in cli("edge-herd", "tally", *arguments.split(), code=1).err
+
+
+@pytest.mark.parametrize(("gate", "words"), [("100,0,100,180", "divide pixels"), ("0.5,0,0.5", "needs the numbers")])
+def test_a_gate_is_four_fractions(capsys, gate, words):
+    with pytest.raises(SystemExit):
+        edge_cli.main(["tally", "whole.mp4", "--gate", gate])
+    assert words in capsys.readouterr().err
