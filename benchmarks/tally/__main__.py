@@ -42,7 +42,9 @@ def herd_for_peer(path: Path) -> Path:
     """Write `herd` with the input and output of an Ultralytics export, so that both sides use one network."""
     herd = open_model("herd")
     graph = herd.graph("int8", for_cpu=True)
-    model = compose.add_prefix(onnx.load(graph) if isinstance(graph, Path) else onnx.load_from_string(graph), "h/")
+    model = compose.add_prefix(
+        onnx.load(graph) if isinstance(graph, Path) else onnx.load_from_string(graph), "h/"
+    )
     build = GraphBuilder(model, "peer")
     add = build.add
     levels = add("Round", add("Mul", add("Transpose", "images", perm=[0, 2, 3, 1]), np.float32(255)))
@@ -52,10 +54,17 @@ def herd_for_peer(path: Path) -> Path:
     centres = add("Mul", add("Add", low, high), np.float32(0.5))
     rows = add("Concat", centres, add("Sub", high, low), f"h/{SCORES}", axis=2)
     add("Transpose", rows, perm=[0, 2, 1], output="output0")
-    ends = [helper.make_tensor_value_info(name, TensorProto.FLOAT, shape) for name, shape in (("images", [1, 3, 384, 640]), ("output0", None))]
-    model.graph.CopyFrom(helper.make_graph([*nodes, *build.take_nodes()], "herd", ends[:1], ends[1:], model.graph.initializer))
+    ends = [
+        helper.make_tensor_value_info(name, TensorProto.FLOAT, shape)
+        for name, shape in (("images", [1, 3, 384, 640]), ("output0", None))
+    ]
+    model.graph.CopyFrom(
+        helper.make_graph([*nodes, *build.take_nodes()], "herd", ends[:1], ends[1:], model.graph.initializer)
+    )
     names = str(dict(enumerate(herd.card.classes)))
-    helper.set_model_props(model, {"names": names, "imgsz": "[384, 640]", "task": "detect", "stride": "32", "batch": "1"})
+    helper.set_model_props(
+        model, {"names": names, "imgsz": "[384, 640]", "task": "detect", "stride": "32", "batch": "1"}
+    )
     onnx.save(model, path)
     return path
 
@@ -64,27 +73,50 @@ def result_of(*command: object) -> dict:
     """Run a counter, and return its JSON line with the CPU time that it took."""
     before = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
     output = subprocess.run(list(map(str, command)), check=True, stdout=subprocess.PIPE, text=True).stdout
-    return json.loads(output.splitlines()[-1]) | {"cpu": sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - before}
+    return json.loads(output.splitlines()[-1]) | {
+        "cpu": sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - before
+    }
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path, help="the folder of the public sets")
     parser.add_argument("--videos", type=int, default=20, metavar="N", help="run only the first N")
-    parser.add_argument("--seed", type=int, default=100, help="of the first video; those under 100 were for tuning")
+    parser.add_argument(
+        "--seed", type=int, default=100, help="of the first video; those under 100 were for tuning"
+    )
     parser.add_argument("--peer", help="the Python of an environment with ultralytics, lap and onnxruntime")
     parser.add_argument("--sam", default="facebook/sam2.1-hiera-tiny")
-    parser.add_argument("--work", type=Path, default=ROOT / "build/tally", help="keeps the cut-outs and videos")
+    parser.add_argument(
+        "--work", type=Path, default=ROOT / "build/tally", help="keeps the cut-outs and videos"
+    )
     options = parser.parse_args()
     options.work.mkdir(parents=True, exist_ok=True)
     os.environ |= OFFLINE | {"YOLO_CONFIG_DIR": str(options.work.absolute())}
-    peer = options.peer and (options.peer, Path(__file__).with_name("peer.py"), herd_for_peer(options.work / "herd.onnx"), 0.1)
+    peer = options.peer and (
+        options.peer,
+        Path(__file__).with_name("peer.py"),
+        herd_for_peer(options.work / "herd.onnx"),
+        0.1,
+    )
     rows, errors = [], {}
     for scene in scenes(options.seed)[: options.videos]:
         ours = result_of(*OURS, video := video_of(scene, options))
         theirs = result_of(*peer, video)["net"] if peer else np.nan
-        rows.append((scene.kind, scene.net, ours["net"], ours["interval"], ours["counted_by"], theirs, f"{ours['cpu']:.0f}"))
-        errors.setdefault(scene.kind.split("-")[0], []).append(abs(np.array((ours["net"], theirs)) / scene.net - 1))
+        rows.append(
+            (
+                scene.kind,
+                scene.net,
+                ours["net"],
+                ours["interval"],
+                ours["counted_by"],
+                theirs,
+                f"{ours['cpu']:.0f}",
+            )
+        )
+        errors.setdefault(scene.kind.split("-")[0], []).append(
+            abs(np.array((ours["net"], theirs)) / scene.net - 1)
+        )
         print(*rows[-1], file=sys.stderr, flush=True)
     print(table(("Video", "True net", "Ours", "Interval", "Counted by", "ObjectCounter", "Our CPU s"), rows))
     for view, each in errors.items():

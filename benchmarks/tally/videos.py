@@ -47,13 +47,19 @@ def frames(scene: Scene, cutouts: list[np.ndarray], grounds: list[Path]) -> Iter
     rng, above = np.random.default_rng(scene.seed), scene.kind.startswith("above")
     size, margin = np.multiply(SIZE, scene.zoom).astype(int), round(MARGIN * scene.zoom)
     ground = cv2.resize(read_photo(grounds[rng.integers(len(grounds))]), (size + 2 * margin).tolist())
-    length, middle = scene.zoom * rng.uniform(*(70, 100) if above else (100, 130)), complex(*size / 2 + margin)
+    length, middle = (
+        scene.zoom * rng.uniform(*(70, 100) if above else (100, 130)),
+        complex(*size / 2 + margin),
+    )
     sprites = [
-        _scaled(cutouts[pick], length * rng.uniform(0.88, 1.1)) for pick in rng.integers(len(cutouts), size=scene.animals)
+        _scaled(cutouts[pick], length * rng.uniform(0.88, 1.1))
+        for pick in rng.integers(len(cutouts), size=scene.animals)
     ]
     flip, rates, phases = rng.choice((1, -1)), rng.uniform(0.1, 1.5, (3, 5)), rng.uniform(0, 7, (3, 5))
     reach = size[0] / length / 2 + 2
-    for number, (places, headings) in enumerate(drove(scene.animals, scene.returning, scene.seed, reach, scene.fps)):
+    for number, (places, headings) in enumerate(
+        drove(scene.animals, scene.returning, scene.seed, reach, scene.fps)
+    ):
         picture = ground.copy()
         for row in places.imag.argsort():  # the nearest are drawn last
             if abs(places[row].real) < reach:
@@ -64,9 +70,18 @@ def frames(scene: Scene, cutouts: list[np.ndarray], grounds: list[Path]) -> Iter
                 else:
                     near = 1 / (1 - PERSPECTIVE * y)
                     facing = np.copysign(max(abs(heading.real), 0.5), flip * heading.real)
-                    _paste(picture, sprites[row], middle + length * near * complex(x, SLANT * y), near * np.diag((facing, 1)))
+                    _paste(
+                        picture,
+                        sprites[row],
+                        middle + length * near * complex(x, SLANT * y),
+                        near * np.diag((facing, 1)),
+                    )
         sway = (np.sin(2 * np.pi * rates * number / scene.fps + phases) - np.sin(phases)) / (1 + 3 * rates)
-        x, y, roll = sway.sum(1) * (SHAKE_PIXELS * scene.zoom, SHAKE_PIXELS * scene.zoom, np.radians(SHAKE_DEG))
+        x, y, roll = sway.sum(1) * (
+            SHAKE_PIXELS * scene.zoom,
+            SHAKE_PIXELS * scene.zoom,
+            np.radians(SHAKE_DEG),
+        )
         turn = np.exp(1j * roll)
         view = affine(turn, complex(*size / 2) - turn * middle + complex(x, y))
         yield cv2.warpAffine(picture, view, size.tolist(), borderMode=cv2.BORDER_REFLECT)
@@ -74,7 +89,9 @@ def frames(scene: Scene, cutouts: list[np.ndarray], grounds: list[Path]) -> Iter
 
 def _scaled(pixels: np.ndarray, length: float) -> np.ndarray:
     scale = length / pixels.shape[1]
-    return cv2.resize(pixels, None, fx=scale, fy=scale, interpolation=cv2.INTER_AREA if scale < 1 else cv2.INTER_CUBIC)
+    return cv2.resize(
+        pixels, None, fx=scale, fy=scale, interpolation=cv2.INTER_AREA if scale < 1 else cv2.INTER_CUBIC
+    )
 
 
 def _paste(picture: np.ndarray, sprite: np.ndarray, place: complex, turn: np.ndarray) -> None:
@@ -83,6 +100,9 @@ def _paste(picture: np.ndarray, sprite: np.ndarray, place: complex, turn: np.nda
     low, high = (np.clip(centre + way * half, 0, picture.shape[1::-1]).astype(int) for way in (-1, 1))
     if (high > low).all():
         matrix = np.column_stack((turn, centre - low - turn @ extent / 2))
-        animal, behind = cv2.warpAffine(sprite, matrix, (high - low).tolist()), picture[low[1] : high[1], low[0] : high[0]]
+        animal, behind = (
+            cv2.warpAffine(sprite, matrix, (high - low).tolist()),
+            picture[low[1] : high[1], low[0] : high[0]],
+        )
         alpha = animal[..., 3] / np.float32(255)
         behind[:] = cv2.blendLinear(animal[..., :3].copy(), behind.copy(), alpha, 1 - alpha)

@@ -1,20 +1,22 @@
 """Reasons to doubt a tally as a whole, and by how many animals each widens its interval."""
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
 
+from edge.core.boxes import share_inside
 from edge.herd.hindsight.line import GateLine
 from edge.herd.hindsight.passes import GatePass
 from edge.herd.hindsight.trails import Trail, boxes_by_frame
 from edge.herd.settings import GATE_FPS
 from edge.passing.race import LEANEST, STOCKIEST
 from edge.passing.scan import ANY_MOTION, Scan
-from edge.passing.second_opinion import Audit
 
 USUAL_UNEXPLAINED = 0.3  # of all motion: shadows, dust, people and leaves
-USUAL_DISAGREEMENT = 0.15
+USUAL_DISAGREEMENT, WORST_DISAGREEMENT = 0.1, 0.3  # past the second, one model is just blind
+HUDDLED, HIDDEN_PER_HUDDLE = 0.25, 0.7  # the share of a box that another covers; animals unseen for each such
 ANIMALS_PER_S = 1.0  # that may pass while something moves that no model knows
 _WORTH_SAYING = 0.1  # a share of the recording, or of the count
 
@@ -39,7 +41,7 @@ def blind_spots(
     trails: Sequence[Trail],
     line: GateLine,
     passes: Sequence[GatePass],
-    check: Audit | None,
+    agreement: float | None,
     bodies_passed: float | None,
 ) -> BlindSpots:
     """`bodies_passed` is the length of all that went down a race, in its widths; None for other views."""
@@ -48,8 +50,19 @@ def blind_spots(
     steps = np.diff(camera.times, prepend=0)
     busy = scan.activity * steps / max(scan.activity @ steps, 1e-9)  # each frame's share of all motion
 
-    grounded = enumerate(boxes_by_frame(trails, len(steps)))
-    left = scan.unexplained(camera.to_picture(boxes, frame) for frame, (_, boxes) in grounded)
+    left, huddled = np.zeros(len(steps)), 0
+    due = Counter((each.frame, each.trail) for each in passes if each.counted)
+    frames_due = {frame for frame, _ in due}
+    for frame, (owners, boxes) in enumerate(boxes_by_frame(trails, len(steps))):
+        left[frame] = scan.unexplained(camera.to_picture(boxes, frame), frame)
+        if frame in frames_due:
+            overlapped = (share_inside(boxes[:, None], boxes) > HUDDLED).sum(1) > 1
+            huddled += sum(due[frame, owner] for owner in owners[overlapped].tolist())
+    spots.add(
+        0,
+        HIDDEN_PER_HUDDLE * huddled,
+        "animals overlap at the gate, so some may be hidden; film from higher up",
+    )
     if (share := left.sum() / max(scan.activity.sum(), 1e-9)) > USUAL_UNEXPLAINED:
         excess = (share - USUAL_UNEXPLAINED) / (1 - USUAL_UNEXPLAINED)
         unseen = excess * (counted + ANIMALS_PER_S * excess * steps[left >= ANY_MOTION].sum())
@@ -59,9 +72,9 @@ def blind_spots(
         spots.add(
             0, bodies_passed / STOCKIEST - counted, "some animals in the race seem to touch nose to tail"
         )
-    elif bodies_passed is None and check and (excess := 1 - check.agreement - USUAL_DISAGREEMENT) > 0:
-        doubted = excess * (counted + 2)
-        spots.add(doubted, doubted, f"two models agree on only {check.agreement:.0%} of the animals")
+    if agreement is not None and (excess := 1 - agreement - USUAL_DISAGREEMENT) > 0:
+        doubted = min(excess, WORST_DISAGREEMENT) * (counted + 2)
+        spots.add(doubted, doubted, f"two models agree on only {agreement:.0%} of the animals")
 
     over = [complex(*(each.box[:2] + each.box[2:]) / 2) for each in passes if each.counted]
     shown = camera.shows(complex(np.mean(over)) if over else line.middle, np.arange(len(steps)))

@@ -1,30 +1,29 @@
 """The steps of a tally: watch, decide whom to trust, follow the animals, count, and check."""
 
 import logging
+import math
 from collections.abc import Callable
 from dataclasses import replace
 
-import numpy as np
-
-from edge.core.boxes import sizes
 from edge.herd.hindsight.camera import CameraPath
 from edge.herd.hindsight.line import GateLine, find_line
 from edge.herd.hindsight.margins import net_interval, net_of
 from edge.herd.hindsight.passes import find_passes
-from edge.herd.hindsight.trails import Trail, find_trails
+from edge.herd.hindsight.trails import find_trails
+from edge.passing.audit import USUAL_SIDE, ModelTrial
 from edge.passing.blind_spots import blind_spots
+from edge.passing.detecting import detect_on_every_frame, detect_on_key_frames
 from edge.passing.footage import Footage
-from edge.passing.key_frames import detect_on_key_frames
 from edge.passing.race import detect_in_race
 from edge.passing.result import GateCount
 from edge.passing.scan import Scan, scan_footage
-from edge.passing.second_opinion import audit, review_doubts, review_race
+from edge.passing.second_opinion import review_doubts, review_race
 from edge.passing.spotter import Spotter
 
 log = logging.getLogger(__name__)
 
 TRUSTED_AGREEMENT = 0.7  # between the two models
-TRUSTED_UNEXPLAINED = 0.4  # the share of all motion that may lie away from the quick model's animals
+TRUSTED_UNEXPLAINED = 0.25  # the share of the motion that only the second model may explain
 LONGEST_STEP = 0.3  # body lengths between the frames that are used
 
 
@@ -39,20 +38,22 @@ def count_passing(
 
     `second_model` is loaded only if something moves. `inside` is a point on the "in" side.
     """
-    scan, trails = _watch(footage, spotter)
-    camera, bodies_passed, check = scan.camera, None, None
+    scan = scan_footage(footage)
     expert = spotter if spotter.slow else second_model() if scan.samples else None
-    if expert:
-        check = audit(scan, expert, _body_length(trails, camera))
-        trusted = check.agreement >= TRUSTED_AGREEMENT and _unexplained(scan) <= TRUSTED_UNEXPLAINED
-        if spotter.slow or (not trusted and (check.second or check.single_file)):
-            if check.single_file and camera.steady:
-                log.info("this is a race seen close up, so animals are found against its floor")
-                found, bodies_passed = detect_in_race(footage, scan)
-            else:
-                log.info("counting with `%s` on key frames, which is slow", expert.livestock.counted_by)
-                found = detect_on_key_frames(footage, scan, expert, check.side)
-            spotter, trails = expert, find_trails(found, camera, len(expert.livestock.classes))
+    method, trial, agreement = _choose_method(scan, spotter, expert)
+    if footage.every > 1 and method != "race" and trial.step > LONGEST_STEP:  # they run, so skip fewer frames
+        footage.every = max(int(footage.every * LONGEST_STEP / trial.step), 1)
+        scan = scan_footage(footage)
+    camera, bodies_passed = scan.camera, None
+    if expert and method == "race":
+        log.info("this is a race seen close up, so animals are found against its floor")
+        spotter, (found, bodies_passed) = expert, detect_in_race(footage, scan)
+    elif expert and method == "key frames":
+        log.info("counting with `%s` on key frames, which is slow", expert.livestock.counted_by)
+        spotter, found = expert, detect_on_key_frames(footage, scan, expert, trial.side(USUAL_SIDE))
+    else:
+        found = detect_on_every_frame(footage, scan, spotter, trial.side(math.inf))
+    trails = find_trails(found, camera, len(spotter.livestock.classes))
 
     line = posts or find_line(trails) or _middle_line(camera)
     if inside is not None and line.depths(inside) < 0:
@@ -65,7 +66,7 @@ def count_passing(
     if inside is None and net_of(passes) < 0:
         line, passes = line.reversed(), [replace(each, way=-each.way) for each in passes]
 
-    spots = blind_spots(scan, trails, line, passes, check, bodies_passed)
+    spots = blind_spots(scan, trails, line, passes, agreement, bodies_passed)
     interval = net_interval(passes, trails, line, spots.too_many, spots.too_few)
     warnings = [*footage.damage.values(), *spots.reasons]
     if spotter.saturated:
@@ -76,27 +77,25 @@ def count_passing(
     )
 
 
-def _watch(footage: Footage, spotter: Spotter) -> tuple[Scan, list[Trail]]:
-    """Scan the recording, and again with more of its frames if the animals run."""
-    scan = scan_footage(footage, None if spotter.slow else spotter)
-    trails = find_trails(scan.found, scan.camera, len(spotter.livestock.classes))
-    steps = [abs(np.diff(trail.points)) / trail.length for trail in trails]
-    if footage.every > 1 and steps and (step := np.quantile(np.concatenate(steps), 0.75)) > LONGEST_STEP:
-        footage.every = max(int(footage.every * LONGEST_STEP / step), 1)
-        return _watch(footage, spotter)
-    return scan, trails
-
-
-def _unexplained(scan: Scan) -> float:
-    left = scan.unexplained(found.boxes[found.scores >= 1] for found in scan.found)
-    return float(left.sum() / max(scan.activity.sum(), 1e-9))
-
-
-def _body_length(trails: list[Trail], camera: CameraPath) -> float | None:
-    """Return the median length in the picture of the animals that walk, or None if none does."""
-    walkers = [trail for trail in trails if abs(trail.points[-1] - trail.points[0]) > trail.length]
-    lengths = [sizes(camera.to_picture(trail.boxes, trail.frames)).max(1) for trail in walkers]
-    return float(np.median(np.concatenate(lengths))) if lengths else None
+def _choose_method(
+    scan: Scan, spotter: Spotter, expert: Spotter | None
+) -> tuple[str, ModelTrial, float | None]:
+    """Return how to find the animals, the trial of the model that will, and how far two models agree."""
+    first = ModelTrial.of(scan, spotter, USUAL_SIDE if spotter.slow else math.inf)
+    if not expert or not scan.samples:
+        return "key frames" if spotter.slow else "every frame", first, None
+    second, agreement = first, None
+    if expert is not spotter:
+        second = ModelTrial.of(scan, expert, first.side(USUAL_SIDE))
+        agreement = first.agreement(second)
+    trusted = (
+        agreement or 0
+    ) >= TRUSTED_AGREEMENT and first.unexplained <= second.unexplained + TRUSTED_UNEXPLAINED
+    if second.single_file and scan.camera.steady and not trusted:
+        return "race", second, None
+    if expert is not spotter and (trusted or not second.animals):
+        return "every frame", first, agreement if first.animals else None
+    return "key frames", second, agreement
 
 
 def _middle_line(camera: CameraPath) -> GateLine:

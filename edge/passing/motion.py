@@ -34,11 +34,9 @@ def followed(before: np.ndarray, after: np.ndarray, points: np.ndarray, guesses:
     return np.where(found.ravel(), as_points(ends.astype(float)), np.nan)
 
 
-def cells_under(
-    boxes: np.ndarray, size: tuple[int, int], shape: tuple[int, ...] = (CELLS, CELLS)
-) -> np.ndarray:
-    """Return a mask of that shape, which is true under the boxes of a picture of that size."""
-    xs, ys = (np.linspace(0, side, cells + 1) for side, cells in zip(size, shape[::-1], strict=True))
+def cells_under(boxes: np.ndarray, size: tuple[int, int]) -> np.ndarray:
+    """Return the grid of cells that lie under the boxes, in a picture of that size."""
+    xs, ys = (np.linspace(0, side, CELLS + 1) for side in size)
     columns = (boxes[:, :1] < xs[1:]) & (boxes[:, 2:3] > xs[:-1])
     rows = (boxes[:, 1:2] < ys[1:]) & (boxes[:, 3:] > ys[:-1])
     return rows.T.astype(np.float32) @ columns.astype(np.float32) > 0
@@ -54,7 +52,7 @@ class GroundFollower:
         self._to_ground = self._to_reference = np.eye(3)  # from the reference; from the latest frame
         self.lost = False  # in the latest frame, the ground could not be followed
 
-    def update(self, grey: np.ndarray, animals: np.ndarray) -> tuple[complex, complex, np.ndarray]:
+    def update(self, grey: np.ndarray) -> tuple[complex, complex, np.ndarray]:
         """Return the frame's turn and shift as in `CameraPath`, and the grid of cells in which things moved."""
         before, fitting, moving = self._to_reference, 0, np.zeros((CELLS, CELLS), bool)
         if self._previous.size:
@@ -65,7 +63,7 @@ class GroundFollower:
         strayed = abs(self._to_reference - np.eye(3)) @ (SIDE, SIDE, 1)
         if fitting <= _RENEW_SHARE * len(self._features) or strayed.max() > _RENEW_SHIFT:
             self._reference, self._to_ground, self._to_reference = grey, to_ground, np.eye(3)
-            self._features = self._ground_features(grey, animals, moving)
+            self._features = _ground_features(grey, moving)
         self._previous = grey
         return complex(*to_ground[:2, 0]), complex(*to_ground[:2, 2]) * self._size[0] / grey.shape[1], moving
 
@@ -87,11 +85,13 @@ class GroundFollower:
         self._to_reference = np.vstack((matrix, (0, 0, 1)))
         return int(agree.sum())
 
-    def _ground_features(self, grey: np.ndarray, animals: np.ndarray, moving: np.ndarray) -> np.ndarray:
-        busy = cells_under(animals, self._size) | (moving & (moving.mean() < 0.5))
-        free = cv2.resize(cv2.erode((~busy).astype(np.uint8), np.ones((3, 3))), grey.shape[::-1])
-        corners = cv2.goodFeaturesToTrack(grey, _FEATURES, 0.01, _FEATURE_GAP, mask=free)
-        return np.zeros(0, complex) if corners is None else as_points(corners[:, 0].astype(float))
+
+def _ground_features(grey: np.ndarray, moving: np.ndarray) -> np.ndarray:
+    """Return corners that are away from whatever moves, unless most of the picture seems to."""
+    still = ~moving | (moving.mean() > 0.5)
+    mask = cv2.resize(cv2.erode(still.astype(np.uint8), np.ones((3, 3))), grey.shape[::-1])
+    corners = cv2.goodFeaturesToTrack(grey, _FEATURES, 0.01, _FEATURE_GAP, mask=mask)
+    return np.zeros(0, complex) if corners is None else as_points(corners[:, 0].astype(float))
 
 
 def _moving_cells(before: np.ndarray, after: np.ndarray, step: np.ndarray) -> np.ndarray:

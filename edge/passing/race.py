@@ -52,7 +52,9 @@ def detect_in_race(footage: Footage, scan: Scan) -> tuple[list[Detections], floa
         found.append(Detections(boxes, np.full(len(boxes), _SURE_SCORE), np.zeros(len(boxes), int)))
         if previous is not None and covered[middle].mean() > _COVERED:
             moves = (_flow(flow, previous, picture)[lane.spine & covered] / lane.heading).real
-            passed += float(max(np.quantile(moves, (0.1, 0.9)), key=abs))  # a smooth back shows too little flow
+            passed += float(
+                max(np.quantile(moves, (0.1, 0.9)), key=abs)
+            )  # a smooth back shows too little flow
         previous = picture
     return found, abs(passed) / (lane.sides[1] - lane.sides[0])
 

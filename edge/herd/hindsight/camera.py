@@ -25,6 +25,10 @@ class CameraPath:
     def to_picture(self, boxes: np.ndarray, frames: np.ndarray | int) -> np.ndarray:
         return _moved(boxes, 1 / self.turns[frames], -self.shifts[frames] / self.turns[frames])
 
+    def in_next_frame(self, boxes: np.ndarray, frame: int) -> np.ndarray:
+        """Return where boxes of the frame before appear in this one, if their animals stand still."""
+        return self.to_picture(self.to_ground(boxes, frame - 1), frame)
+
     def in_picture(self, points: np.ndarray | complex, frames: np.ndarray | int) -> np.ndarray:
         """Return where points on the ground appear in those frames."""
         return (points - self.shifts[frames]) / self.turns[frames]

@@ -18,7 +18,9 @@ MIDDLE = GateLine(640 + 720j, 640 + 0j)  # "in" is to the right
 
 
 def followed(boxes_by_frame):
-    found = [Detections(boxes, np.full(len(boxes), 2.0), np.zeros(len(boxes), int)) for boxes in boxes_by_frame]
+    found = [
+        Detections(boxes, np.full(len(boxes), 2.0), np.zeros(len(boxes), int)) for boxes in boxes_by_frame
+    ]
     ones = np.ones(len(found), complex)
     camera = CameraPath(np.arange(len(found)) / 10, ones, 0 * ones, SIZE)
     return find_trails(found, camera, 1), camera
@@ -43,7 +45,9 @@ def test_an_animal_lost_before_the_line_is_not_counted_but_is_in_the_interval():
 
 
 def test_a_second_box_on_the_head_is_no_second_animal():
-    frames = [np.vstack((boxes_at([(x, 360)]), boxes_at([(x + 20, 360)], (18, 18)))) for x in range(400, 900, 8)]
+    frames = [
+        np.vstack((boxes_at([(x, 360)]), boxes_at([(x + 20, 360)], (18, 18)))) for x in range(400, 900, 8)
+    ]
     trails, camera = followed([frames[0][:1], *frames])
     assert net_of(find_passes(trails, MIDDLE, camera)) == 1
 

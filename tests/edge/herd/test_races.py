@@ -21,8 +21,11 @@ def test_cattle_in_single_file_count_once_each(length, gap, bar):
 
 def test_the_daemon_counts_a_real_race_wherever_the_line_is(cli, real_data, tmp_path):
     gates = "".join(
-        f"gates.at{y} = {{line = [[0, {y / 100}], [1, {y / 100}]], inside = [0.5, 0]}}\n" for y in range(10, 51, 5)
+        f"gates.at{y} = {{line = [[0, {y / 100}], [1, {y / 100}]], inside = [0.5, 0]}}\n"
+        for y in range(10, 51, 5)
     )
-    (config := tmp_path / "site.toml").write_text(f'[cameras.race]\nsource = "{real_data}/race/race.jsonl"\n{gates}')
+    (config := tmp_path / "site.toml").write_text(
+        f'[cameras.race]\nsource = "{real_data}/race/race.jsonl"\n{gates}'
+    )
     totals = payloads(cli("edge-herd", "run", config))[-1]["gates"].values()
     assert [(gate["in"], gate["out"]) for gate in totals] == [(4, 0)] * 9

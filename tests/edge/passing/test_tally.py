@@ -53,13 +53,17 @@ def proof(clips):
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(OnnxRuntimeBackend, "run", lambda _, *arguments: BlobBackend().run(*arguments))
         patch.chdir(clips)
-        assert not edge_cli.main(["tally", "=<b>1.mp4", "2.mp4", *HERD, "--gate", ".5,0,.5,1", "--out", "proof"])
+        assert not edge_cli.main(
+            ["tally", "=<b>1.mp4", "2.mp4", *HERD, "--gate", ".5,0,.5,1", "--out", "proof"]
+        )
     return clips / "proof"
 
 
 @pytest.fixture
 def tally(cli, blobs):
-    return lambda *arguments, code=0: json.loads(cli("edge-herd", "tally", "--json", *arguments, code=code).out)
+    return lambda *arguments, code=0: json.loads(
+        cli("edge-herd", "tally", "--json", *arguments, code=code).out
+    )
 
 
 def test_it_finds_the_gate_and_in_is_where_most_go(tally, clips):
@@ -91,10 +95,15 @@ def test_a_second_model_takes_over_on_key_frames_or_strikes_a_dog(tmp_path, firs
         def run(self, pictures, min_score):
             self.pictures += len(pictures)
             if self.green_too:  # faintly, as a model sees a dog
-                dogs = super().run([each[..., [1, 1, 1]] * np.uint8((1, 0, 0)) for each in pictures], min_score)
+                dogs = super().run(
+                    [each[..., [1, 1, 1]] * np.uint8((1, 0, 0)) for each in pictures], min_score
+                )
                 found = super().run(pictures, min_score)
                 dogs = [replace(each, scores=each.scores * 0.4) for each in dogs]
-                return [NOBODY if first_is_blind else Detections.joined(both) for both in zip(found, dogs, strict=True)]
+                return [
+                    NOBODY if first_is_blind else Detections.joined(both)
+                    for both in zip(found, dogs, strict=True)
+                ]
             return super().run(pictures, min_score)
 
     def spotter(backend):
@@ -105,7 +114,9 @@ def test_a_second_model_takes_over_on_key_frames_or_strikes_a_dog(tmp_path, firs
     first, second = Sees(True), Sees(False)
     result = counting.count_passing(Footage([video]), spotter(first), lambda: spotter(second)).payload()
     assert result["net"] == 1 and second.pictures < 35
-    assert [row["doubt"] for row in result["not_counted"]] == ["does not look like livestock"] * (not first_is_blind)
+    assert [row["doubt"] for row in result["not_counted"]] == ["does not look like livestock"] * (
+        not first_is_blind
+    )
 
 
 def test_a_race_is_followed_against_its_floor_past_a_bar_and_a_long_halt(tmp_path):
@@ -120,7 +131,7 @@ def test_a_race_is_followed_against_its_floor_past_a_bar_and_a_long_halt(tmp_pat
         return frame
 
     footage = Footage([write_video(tmp_path / "race.mp4", map(picture, walked))])
-    scan = scan_footage(footage, None)
+    scan = scan_footage(footage)
     found, widths = detect_in_race(footage, scan)
     walks = [(trail.points[-1] - trail.points[0]).real for trail in find_trails(found, scan.camera, 1)]
     assert len(walks) == 3 and min(walks) > 80 and widths == pytest.approx(12, rel=0.35)
@@ -128,7 +139,12 @@ def test_a_race_is_followed_against_its_floor_past_a_bar_and_a_long_halt(tmp_pat
 
 def test_the_proof_of_a_split_recording(proof):
     rows = list(csv.DictReader((proof / "tally.csv").read_text().splitlines()))
-    assert [(row["direction"], row["number"]) for row in rows] == [("in", "1"), ("in", "2"), ("in", "3"), ("out", "1")]
+    assert [(row["direction"], row["number"]) for row in rows] == [
+        ("in", "1"),
+        ("in", "2"),
+        ("in", "3"),
+        ("out", "1"),
+    ]
     assert [row["file"] for row in rows] == ["'=<b>1.mp4"] * 2 + ["2.mp4"] * 2
     assert float(rows[2]["time"]) == pytest.approx(2.3 + float(rows[2]["file_time"]), abs=0.02)
     assert sum(1 for _ in read_video(proof / "tally.mp4")) == 60
@@ -155,7 +171,9 @@ def test_a_person_corrects_the_page_on_a_phone_and_prints_it(proof, browser):  #
 
 def test_the_proof_of_other_videos_is_kept(cli, proof, clips):
     before = (proof / "tally.html").read_bytes()
-    assert "not from these videos" in cli("edge-herd", "tally", clips / "whole.mp4", "--out", proof, code=1).err
+    assert (
+        "not from these videos" in cli("edge-herd", "tally", clips / "whole.mp4", "--out", proof, code=1).err
+    )
     assert (proof / "tally.html").read_bytes() == before
 
 
@@ -187,7 +205,9 @@ def test_a_mistake_is_named(cli, clips, tmp_path, monkeypatch, arguments, words)
     assert words in cli("edge-herd", "tally", *arguments.split(), code=1).err
 
 
-@pytest.mark.parametrize(("gate", "words"), [("100,0,100,180", "divide pixels"), ("0.5,0,0.5", "needs the numbers")])
+@pytest.mark.parametrize(
+    ("gate", "words"), [("100,0,100,180", "divide pixels"), ("0.5,0,0.5", "needs the numbers")]
+)
 def test_a_gate_is_four_fractions(capsys, gate, words):
     with pytest.raises(SystemExit):
         edge_cli.main(["tally", "whole.mp4", "--gate", gate])

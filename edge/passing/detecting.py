@@ -1,19 +1,39 @@
-"""Runs a slow model on key frames only, and carries its boxes to the frames between by optical flow."""
+"""Runs a model over a recording: a quick one on every frame, a slow one on key frames with optical flow between."""
+
+from dataclasses import replace
+from itertools import compress
 
 import numpy as np
 
-from edge.core.boxes import boxes_around, centres, share_inside, sizes
+from edge.core.boxes import centres, share_inside, sizes
 from edge.core.detections import Detections
 from edge.core.pairing import as_points, as_xy
+from edge.herd.hindsight.camera import CameraPath
 from edge.passing.footage import Footage
 from edge.passing.motion import followed, small_grey
 from edge.passing.scan import ANY_MOTION, Scan
 from edge.passing.spotter import NOBODY, Spotter
 
+STILL_STEP_S = 0.5  # between the frames that a quick model sees while nothing moves
 KEY_WALK = 0.6  # body lengths that the animals walk from one key frame to the next
 SHORTEST_KEY_S, LONGEST_KEY_S = 0.19, 0.7
 _SAME_ANIMAL = 0.4  # the share of a box that lies in another
 _SPOTS = np.add.outer((-0.2, 0, 0.2), (-0.2j, 0, 0.2j)).ravel()  # followed in each box, from its centre
+
+
+def detect_on_every_frame(footage: Footage, scan: Scan, spotter: Spotter, side: float) -> list[Detections]:
+    """Return each frame's detections. `side` is the size at which the model looks."""
+    camera = scan.camera
+    found: list[Detections] = []
+    due = np.diff(camera.times // STILL_STEP_S, prepend=-1) > 0
+    chosen = due | (scan.activity > 0)
+    looks = spotter.in_frames(compress(footage.frames("counting"), chosen), side)
+    for number, is_chosen in enumerate(chosen):
+        if is_chosen:
+            found.append(next(looks))
+        else:  # nothing moved, so they stand where they stood
+            found.append(replace(found[-1], boxes=camera.in_next_frame(found[-1].boxes, number)))
+    return found
 
 
 def detect_on_key_frames(footage: Footage, scan: Scan, spotter: Spotter, side: float) -> list[Detections]:
@@ -24,14 +44,10 @@ def detect_on_key_frames(footage: Footage, scan: Scan, spotter: Spotter, side: f
     for number, frame in enumerate(footage.frames("looking closely")):
         grey, time = small_grey(frame.picture), camera.times[number]
         if len(carried):
-            before = camera.to_ground(carried.boxes, number - 1)
-            expected = camera.to_picture(before, number)
-            carried = _carried(carried, expected, previous, grey, grey.shape[1] / camera.size[0])
-            steps = abs(as_points(centres(carried.boxes) - centres(expected))) / sizes(expected).max(1)
+            carried, steps = carry(carried, camera, number, previous, grey)
             walked += float(np.quantile(steps, 0.75))
-            carried = carried[
-                camera.shows(as_points(centres(camera.to_ground(carried.boxes, number))), number)
-            ]
+            middles = centres(carried.boxes)
+            carried = carried[((middles >= 0) & (middles <= camera.size)).all(1)]
         stirred |= scan.activity[number] >= ANY_MOTION
         if stirred and time - key_time >= (SHORTEST_KEY_S if walked >= KEY_WALK else LONGEST_KEY_S):
             fresh = spotter.look(frame.picture, side)
@@ -46,10 +62,11 @@ def detect_on_key_frames(footage: Footage, scan: Scan, spotter: Spotter, side: f
     return found
 
 
-def _carried(
-    found: Detections, expected: np.ndarray, before: np.ndarray, after: np.ndarray, scale: float
-) -> Detections:
-    """Move each box by the median flow inside it. `expected` is where the camera's motion alone takes it."""
+def carry(
+    found: Detections, camera: CameraPath, frame: int, before: np.ndarray, after: np.ndarray
+) -> tuple[Detections, np.ndarray]:
+    """Move each box into `frame` by the median flow inside it. Also return each one's step, in body lengths."""
+    expected, scale = camera.in_next_frame(found.boxes, frame), after.shape[1] / camera.size[0]
 
     def spots(boxes: np.ndarray) -> np.ndarray:
         widths, heights = sizes(boxes).T[..., None].astype(float)
@@ -58,7 +75,8 @@ def _carried(
     starts, guesses = (scale * spots(boxes).ravel() for boxes in (found.boxes, expected))
     moves = as_xy(np.nan_to_num(followed(before, after, starts, guesses) - guesses) / scale)
     moves = np.median(moves.reshape(len(found), -1, 2), 1)
-    return Detections(boxes_around(centres(expected) + moves, sizes(expected)), found.scores, found.classes)
+    steps = np.hypot(*moves.T) / sizes(expected).max(1)
+    return replace(found, boxes=expected + np.tile(moves, 2)), steps
 
 
 def _apart_from(found: Detections, others: Detections) -> Detections:
