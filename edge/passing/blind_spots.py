@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from edge.core.boxes import share_inside
+from edge.core.boxes import areas, share_inside
 from edge.herd.hindsight.line import GateLine
 from edge.herd.hindsight.passes import GatePass
 from edge.herd.hindsight.trails import Trail, boxes_by_frame
@@ -18,6 +18,7 @@ USUAL_UNEXPLAINED = 0.3  # of all motion: shadows, dust, people and leaves
 USUAL_DISAGREEMENT, WORST_DISAGREEMENT = 0.1, 0.3  # past the second, one model is just blind
 HUDDLED, HIDDEN_PER_HUDDLE = 0.25, 0.7  # the share of a box that another covers; animals unseen for each such
 ANIMALS_PER_S = 1.0  # that may pass while something moves that no model knows
+_DWINDLED, _WHOLE = 0.5, 0.85  # of a trail's largest box
 _WORTH_SAYING = 0.1  # a share of the recording, or of the count
 
 
@@ -72,6 +73,9 @@ def blind_spots(
         spots.add(
             0, bodies_passed / STOCKIEST - counted, "some animals in the race seem to touch nose to tail"
         )
+    if bodies_passed is not None:
+        refills = sum(_refills(trails[number]) for number in {each.trail for each in passes if each.counted})
+        spots.add(0, refills, "an animal in the race seemed to leave and be back at once, so may be two")
     if agreement is not None and (excess := 1 - agreement - USUAL_DISAGREEMENT) > 0:
         doubted = min(excess, WORST_DISAGREEMENT) * (counted + 2)
         spots.add(doubted, doubted, f"two models agree on only {agreement:.0%} of the animals")
@@ -87,3 +91,10 @@ def blind_spots(
         doubted = min(step, 1) * (counted + 1)
         spots.add(doubted, doubted, f"frames are {step:.1f} s apart; a gate needs {GATE_FPS} a second")
     return spots
+
+
+def _refills(trail: Trail) -> int:
+    """Return how often a trail's box dwindled and then grew whole again."""
+    shares = areas(trail.boxes) / areas(trail.boxes).max()
+    whole = shares[(shares < _DWINDLED) | (shares > _WHOLE)] > _WHOLE
+    return int(np.count_nonzero(np.diff(whole, prepend=False) & whole)) - 1

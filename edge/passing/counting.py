@@ -9,7 +9,7 @@ from edge.herd.hindsight.camera import CameraPath
 from edge.herd.hindsight.line import GateLine, find_line
 from edge.herd.hindsight.margins import net_interval, net_of
 from edge.herd.hindsight.passes import find_passes
-from edge.herd.hindsight.trails import find_trails
+from edge.herd.hindsight.trails import find_trails, single_file_trails
 from edge.passing.audit import USUAL_SIDE, ModelTrial
 from edge.passing.blind_spots import blind_spots
 from edge.passing.detecting import detect_on_every_frame, detect_on_key_frames
@@ -24,6 +24,7 @@ log = logging.getLogger(__name__)
 
 TRUSTED_AGREEMENT = 0.7  # between the two models
 TRUSTED_UNEXPLAINED = 0.25  # the share of the motion that only the second model may explain
+RACE_FPS = 30
 LONGEST_STEP = 0.3  # body lengths between the frames that are used
 
 
@@ -41,8 +42,12 @@ def count_passing(
     scan = scan_footage(footage)
     expert = spotter if spotter.slow else second_model() if scan.samples else None
     method, trial, agreement = _choose_method(scan, spotter, expert)
-    if footage.every > 1 and method != "race" and trial.step > LONGEST_STEP:  # they run, so skip fewer frames
-        footage.every = max(int(footage.every * LONGEST_STEP / trial.step), 1)
+    every = footage.every
+    if method == "race":  # the gap between two animals may show only briefly
+        footage.every = min(max(round(footage.rate / RACE_FPS), 1), every)
+    elif trial.step > LONGEST_STEP:  # they run, so skip fewer frames
+        footage.every = max(int(every * LONGEST_STEP / trial.step), 1)
+    if footage.every < every:
         scan = scan_footage(footage)
     camera, bodies_passed = scan.camera, None
     if expert and method == "race":
@@ -53,7 +58,8 @@ def count_passing(
         spotter, found = expert, detect_on_key_frames(footage, scan, expert, trial.side(USUAL_SIDE))
     else:
         found = detect_on_every_frame(footage, scan, spotter, trial.side(math.inf))
-    trails = find_trails(found, camera, len(spotter.livestock.classes))
+    classes = len(spotter.livestock.classes)
+    trails = single_file_trails(found, camera) if method == "race" else find_trails(found, camera, classes)
 
     line = posts or find_line(trails) or _middle_line(camera)
     if inside is not None and line.depths(inside) < 0:

@@ -103,7 +103,7 @@ def _draw_animal(canvas: np.ndarray, box: list[int], row: dict[str, Any] | None)
     cv2.rectangle(canvas, box[:2], box[2:], colour, 2 if row else 1)
     if row:
         text = f"{'out ' * (row['direction'] == 'out')}{row['number']}{'?' * bool(row['doubt'])}"
-        size = float(np.clip((box[2] - box[0]) / 150, 0.45, 1.2))
+        size = float(np.clip((box[2] - box[0]) / 150, 0.35, 1.2))
         draw_label(
             canvas, text, ((box[0] + box[2]) // 2 - 10, (box[1] + box[3]) // 2 + 10), size, _BLACK, colour
         )

@@ -67,7 +67,7 @@ def review_race(
                     best = np.where(on_body, found.scores, 0).argmax()
                     votes[index, found.classes[best]] += found.scores[best]
     support = votes.sum(1)
-    votes += votes.sum(0) / 2  # one race seldom holds two species
+    votes += votes.sum(0)  # one race seldom holds two species
     trails = [replace(trail, kind=int(kind)) for trail, kind in zip(trails, votes.argmax(1), strict=True)]
     return [_borne_out(each, support[each.trail]) for each in passes], trails
 

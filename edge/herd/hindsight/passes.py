@@ -9,13 +9,13 @@ from edge.core.boxes import centres
 from edge.core.pairing import as_xy
 from edge.herd.gates import GateCounter
 from edge.herd.hindsight.camera import CameraPath
-from edge.herd.hindsight.line import GateLine
+from edge.herd.hindsight.line import LEAST_WALK, GateLine
 from edge.herd.hindsight.trails import Trail, boxes_by_frame
 from edge.herd.settings import GateSettings
 from edge.herd.tracks import Tracks
 
 NEAR_S = 0.6  # to each side of a pass, over which it is judged
-FAINT, UNSEEN_SHARE = 1.4, 0.5  # a mean score, in thresholds; a share of the frames
+FAINT, UNSEEN_SHARE = 1.3, 0.5  # of its better scores, in thresholds; a share of the frames
 SHORT_WALK = 1.5  # body lengths
 # A trail that ends this near the line while walking at it may have gone through unseen.
 LOOSE_REACH, LOOSE_S, LOOSE_SPEED = 1.2, 2.0, 0.3  # body lengths; seconds; body lengths a second
@@ -42,7 +42,9 @@ def find_passes(trails: Sequence[Trail], line: GateLine, camera: CameraPath) -> 
     passes = [_judged(trails, *crossing, line, camera) for crossing in _crossings(trails, line, camera)]
     counted = {each.trail for each in passes}
     for number, trail in enumerate(trails):
-        if number not in counted and (missed := _loose_end(number, trail, line, camera)):
+        if number not in counted and (
+            missed := _unsettled(number, trail, line) or _loose_end(number, trail, line, camera)
+        ):
             passes.append(missed)
     return sorted(passes, key=lambda each: each.frame)
 
@@ -84,11 +86,22 @@ def _judged(
     doubt = ""
     if (near == 0).mean() > UNSEEN_SHARE:
         doubt = "hidden at the line"
-    elif trail.scores[trail.scores > 0].mean() < FAINT:
+    elif np.quantile(trail.scores[trail.scores > 0], 0.75) < FAINT:
         doubt = "hard to recognise"
     elif np.ptp(depths) < min(SHORT_WALK * trail.length, room):
         doubt = "followed only a short way"
     return GatePass(number, trail.first + row, trail.boxes[row], way, LIKELY if doubt else SURE, doubt)
+
+
+def _unsettled(number: int, trail: Trail, line: GateLine) -> GatePass | None:
+    """Return the pass of a trail that walked over the line, but never got clear of it."""
+    rows, ways = line.steps_over(trail)
+    if not ways.sum() or np.ptp(line.depths(trail.points)) < LEAST_WALK * trail.length:
+        return None
+    row = int(rows[-1])
+    return GatePass(
+        number, trail.first + row, trail.boxes[row], int(ways[-1]), POSSIBLE, "stayed near the line"
+    )
 
 
 def _loose_end(number: int, trail: Trail, line: GateLine, camera: CameraPath) -> GatePass | None:

@@ -1,12 +1,12 @@
 """Turns a recording's detections into one trail for each animal: tracks, joined where they broke."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from itertools import compress
+from dataclasses import dataclass, replace
+from itertools import compress, pairwise
 
 import numpy as np
 
-from edge.core.boxes import centres, overlapping_pairs, share_inside, sizes
+from edge.core.boxes import areas, centres, clipped, overlapping_pairs, share_inside, sizes
 from edge.core.detections import Detections
 from edge.core.pairing import as_points, best_pairs, connected_groups, near_pairs
 from edge.herd.hindsight.camera import CameraPath
@@ -65,6 +65,23 @@ def find_trails(found: Sequence[Detections], camera: CameraPath, classes: int) -
     return [_smoothed(trail, camera.times) for trail in trails if trail.scores.max() >= 1]
 
 
+def single_file_trails(found: Sequence[Detections], camera: CameraPath) -> list[Trail]:
+    """Return the trails of animals that cannot pass each other, and have a box in every frame that they show in.
+
+    Such a box grows and shrinks too fast to be predicted, so it follows the last box that it overlaps most.
+    """
+    grounded = [replace(each, boxes=camera.to_ground(each.boxes, frame)) for frame, each in enumerate(found)]
+    ids, given = [np.arange(len(found[0]))], len(found[0])
+    for before, now in pairwise(grounded):
+        overlaps = areas(clipped(before.boxes[:, None], now.boxes))
+        old, new = np.nonzero(overlaps)
+        best, own = best_pairs(old, new, overlaps[old, new].astype(float)), given + np.arange(len(now))
+        own[new[best]] = ids[-1][old[best]]
+        ids.append(own)
+        given += len(now)
+    return [_smoothed(trail, camera.times) for trail in _by_owner(grounded, ids, camera.times)]
+
+
 def boxes_by_frame(trails: Sequence[Trail], frames: int) -> Iterator[tuple[np.ndarray, np.ndarray]]:
     """Yield, for each frame, the numbers of the trails in it and their boxes."""
     owners = np.repeat(np.arange(len(trails), dtype=np.int32), [len(trail.boxes) for trail in trails])
@@ -84,10 +101,15 @@ def _tracks(found: Sequence[Detections], camera: CameraPath, classes: int) -> li
         grounded.append(Detections(camera.to_ground(each.boxes, frame), each.scores, each.classes))
         tracker.update(grounded[-1], time)
         ids.append(tracker.detection_ids)
-    owners, rows = np.concatenate(ids), Detections.joined(grounded)
+    return _by_owner(grounded, ids, camera.times)
+
+
+def _by_owner(found: list[Detections], ids: list[np.ndarray], times: np.ndarray) -> list[Trail]:
+    """Gather each frame's detections into trails, by their ids."""
+    owners, rows = np.concatenate(ids), Detections.joined(found)
     frames = np.repeat(np.arange(len(found)), list(map(len, found)))
     order = owners.argsort(kind="stable")
-    breaks = (np.diff(owners[order]) != 0) | (np.diff(camera.times[frames[order]]) > TRUSTED_BREAK_S)
+    breaks = (np.diff(owners[order]) != 0) | (np.diff(times[frames[order]]) > TRUSTED_BREAK_S)
     tracks = np.split(order, np.flatnonzero(breaks) + 1)
     return [_filled(frames[track], rows[track]) for track in tracks if len(track) >= CONFIRM_SIGHTINGS]
 

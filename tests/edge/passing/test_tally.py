@@ -15,7 +15,7 @@ from edge.core.detections import Detections
 from edge.detect.detector import Detector
 from edge.detect.models.model import open_model
 from edge.detect.onnx_runtime import OnnxRuntimeBackend
-from edge.herd.hindsight.trails import find_trails
+from edge.herd.hindsight.trails import single_file_trails
 from edge.herd.tally import Livestock
 from edge.passing import counting
 from edge.passing.footage import Footage
@@ -133,7 +133,7 @@ def test_a_race_is_followed_against_its_floor_past_a_bar_and_a_long_halt(tmp_pat
     footage = Footage([write_video(tmp_path / "race.mp4", map(picture, walked))])
     scan = scan_footage(footage)
     found, widths = detect_in_race(footage, scan)
-    walks = [(trail.points[-1] - trail.points[0]).real for trail in find_trails(found, scan.camera, 1)]
+    walks = [(trail.points[-1] - trail.points[0]).real for trail in single_file_trails(found, scan.camera)]
     assert len(walks) == 3 and min(walks) > 80 and widths == pytest.approx(12, rel=0.35)
 
 
