@@ -18,6 +18,7 @@ EDGE_GAP, EDGE_LEAD_S = 0.1, 0.25  # a box is at the edge within this many body 
 EDGE_SLANT = 0.6  # the tangent of the largest angle between the gate and the edge that it runs along
 GONE_S = 0.3
 # In a race, only a part of each animal shows. Its box grows as it comes into view, and shrinks as it goes.
+CLOSE_UP = 0.2  # of the picture's long side; the rules for parts apply to longer animals
 PART_SHARE = 0.7  # a box that is this much shorter than another of the same animal shows a part
 END_SLACK = 0.12  # body lengths within which the end of a box has stayed in place, or is at the line
 
@@ -79,7 +80,8 @@ class GateCounter:
         rows["class"], rows["seen_at"][seen] = tracks.classes, time
         rows["way_out"][seen] = ways_out(points, 1)[seen]
         rows["longest"] = np.maximum(rows["longest"], lengths)
-        self._note_emerging(rows, depths)
+        close_up = rows["longest"] > CLOSE_UP * max(width, height) / abs(end - start)
+        self._note_emerging(rows, depths, close_up)
 
         # It has crossed once it has been clear of the dead band, on the other side, for SETTLE_S.
         clear = seen & (abs(place.imag) > band) & ~_line_is_before_edge(rows["way_out"], place)
@@ -88,8 +90,9 @@ class GateCounter:
         rows["beyond_since"][seen & ~beyond] = np.inf
         rows["beyond_since"][beyond] = np.minimum(rows["beyond_since"][beyond], time)
         arrived = beyond & (time - rows["beyond_since"] >= SETTLE_S)
-        # The centre of a part says little, so all of the part must be over the line.
-        arrived &= (lengths > PART_SHARE * rows["longest"]) | (abs(place.imag) > depths / 2)
+        # The centre of a part says little, so nearly all of the part must be over the line.
+        partial = close_up & (lengths < PART_SHARE * rows["longest"])
+        arrived &= ~partial | (abs(place.imag) > (0.5 - END_SLACK) * depths)
         if arrived.any():
             rows["first_ends"][arrived] = np.nan
             crossings += _crossings(rows[arrived])
@@ -118,7 +121,7 @@ class GateCounter:
         unmasked = self._open[(along.clip(0, 1) * (len(self._open) - 1)).round().astype(int)]
         return (along >= 0) & (along <= 1) & unmasked
 
-    def _note_emerging(self, rows: np.ndarray, depths: np.ndarray) -> None:
+    def _note_emerging(self, rows: np.ndarray, depths: np.ndarray, close_up: np.ndarray) -> None:
         """Find the animals that come out from behind something at the line, and note their true side.
 
         The box of such an animal grows while its rear end stays where it was. `depths` are across the gate.
@@ -126,7 +129,7 @@ class GateCounter:
         place, first = rows["place"], rows["first_ends"]
         ends = place.imag[:, None] + depths[:, None] * (-0.5, 0.5)
         first[np.isinf(first)] = ends[np.isinf(first)]
-        if not (grown := first[:, 1] - first[:, 0] < PART_SHARE * depths).any():
+        if not (grown := close_up & (first[:, 1] - first[:, 0] < PART_SHARE * depths)).any():
             return
         moves, slack, side = abs(ends - first), END_SLACK * depths, _side(place)
         rear, rear_move = (np.where(side > 0, *each.T) for each in (first, moves))

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from edge.core.boxes import boxes_around, centres, share_inside, sizes
+from edge.core.boxes import areas, boxes_around, centres, share_inside, sizes
 from edge.core.detections import Detections
 from edge.core.pairing import as_points, as_xy, best_pairs, near_pairs
 from edge.herd.tracks import Tracks
@@ -31,6 +31,8 @@ STILL_RADIUS = 0.3
 MAX_REACH = 1.6  # further off than this, it is another animal
 # A bar, an arm or the edge of the view can hide or reveal much of an animal at once.
 PART_INSIDE, PART_S = 0.7, 0.7  # how much of the smaller box lies in the larger, and how soon after it
+PART_AREA = 0.7  # the most that a part has of the whole box's area
+RACE_TRACKS = 4  # among more than a race shows, a box inside another is as likely a neighbour
 
 MATCH_GAIN = 6.0
 SURPRISE_COST = 2.5
@@ -95,7 +97,7 @@ class Tracker:
         self._correct(match, seen)
         rows = np.full(len(found), -1)
         rows[match.columns] = match.rows
-        if len(match.rows) < len(found):
+        if len(match.rows) < len(found) and len(self._table) <= RACE_TRACKS:
             self._match_parts(rows, seen)
         if (new := rows < 0).any():
             rows[new] = self._add(_FrameBoxes(seen.points[new], seen.sizes[new], step))
@@ -189,6 +191,7 @@ class Tracker:
         old = boxes_around(as_xy(table["box_centre"][tracks]), as_xy(table["box_size"][tracks]))
         new = boxes_around(as_xy(seen.points[columns]), as_xy(seen.sizes[columns]))
         inside = np.maximum(share_inside(old, new), share_inside(new, old))
+        inside[np.minimum(areas(old), areas(new)) > PART_AREA * np.maximum(areas(old), areas(new))] = 0
         best = best_pairs(tracks, columns, inside - PART_INSIDE)
         tracks, columns = tracks[best], columns[best]
         rows[columns] = tracks

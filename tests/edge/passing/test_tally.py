@@ -119,6 +119,7 @@ def test_a_second_model_takes_over_on_key_frames_or_strikes_a_dog(tmp_path, firs
     )
 
 
+@pytest.mark.slow
 def test_a_race_is_followed_against_its_floor_past_a_bar_and_a_long_halt(tmp_path):
     coat = cv2.resize(np.random.default_rng(1).integers(150, 255, (6, 100, 3), np.uint8), (900, 50))
     walked = np.cumsum([0 if 22 < n < 70 else 10 for n in range(150)])
@@ -150,6 +151,7 @@ def test_the_proof_of_a_split_recording(proof):
     assert sum(1 for _ in read_video(proof / "tally.mp4")) == 60
 
 
+@pytest.mark.slow
 def test_a_person_corrects_the_page_on_a_phone_and_prints_it(proof, browser):  # noqa: F811
     page = browser.new_page(viewport={"width": 340, "height": 640}, has_touch=True)
     page.goto((proof / "tally.html").as_uri())
