@@ -29,7 +29,7 @@ class Scene:
     @property
     def returning(self) -> int:
         """How many go through and then back for good."""
-        return self.animals // 25 + self.seed % 2
+        return 1 + self.animals // 25
 
     @property
     def net(self) -> int:
@@ -38,7 +38,7 @@ class Scene:
 
 def scenes(first_seed: int) -> list[Scene]:
     """Return twenty scenes, ordered so that the first few already differ in view and size."""
-    sizes = np.geomspace(20, 300, 10).round().astype(int)[[3, 1, 6, 0, 4, 9, 2, 7, 5, 8]].repeat(2).tolist()
+    sizes = np.geomspace(20, 300, 10).round().astype(int)[[0, 3, 6, 1, 4, 9, 2, 7, 5, 8]].repeat(2).tolist()
     return [Scene(first_seed + n, KINDS[n % 4], animals) for n, animals in enumerate(sizes)]
 
 
