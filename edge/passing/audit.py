@@ -1,4 +1,4 @@
-"""Tries the models on a few busy frames, to learn which can be trusted and how large and fast the animals are."""
+"""Tries the models on a few busy frames, to learn which to trust, and the animals' size and speed."""
 
 import math
 from dataclasses import dataclass, replace

@@ -94,9 +94,8 @@ def _choose_method(
     if expert is not spotter:
         second = ModelTrial.of(scan, expert, first.side(USUAL_SIDE))
         agreement = first.agreement(second)
-    trusted = (
-        agreement or 0
-    ) >= TRUSTED_AGREEMENT and first.unexplained <= second.unexplained + TRUSTED_UNEXPLAINED
+    sees_enough = first.unexplained <= second.unexplained + TRUSTED_UNEXPLAINED
+    trusted = sees_enough and agreement is not None and agreement >= TRUSTED_AGREEMENT
     if second.single_file and scan.camera.steady and not trusted:
         return "race", second, None
     if expert is not spotter and (trusted or not second.animals):

@@ -1,4 +1,4 @@
-"""Runs a model over a recording: a quick one on every frame, a slow one on key frames with optical flow between."""
+"""Runs a model over a recording: a quick one on every frame, a slow one on key frames."""
 
 from dataclasses import replace
 from itertools import compress
@@ -65,7 +65,7 @@ def detect_on_key_frames(footage: Footage, scan: Scan, spotter: Spotter, side: f
 def carry(
     found: Detections, camera: CameraPath, frame: int, before: np.ndarray, after: np.ndarray
 ) -> tuple[Detections, np.ndarray]:
-    """Move each box into `frame` by the median flow inside it. Also return each one's step, in body lengths."""
+    """Move each box into `frame` by the median flow inside it. Also return the steps, in body lengths."""
     expected, scale = camera.in_next_frame(found.boxes, frame), after.shape[1] / camera.size[0]
 
     def spots(boxes: np.ndarray) -> np.ndarray:

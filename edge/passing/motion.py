@@ -53,7 +53,7 @@ class GroundFollower:
         self.lost = False  # in the latest frame, the ground could not be followed
 
     def update(self, grey: np.ndarray) -> tuple[complex, complex, np.ndarray]:
-        """Return the frame's turn and shift as in `CameraPath`, and the grid of cells in which things moved."""
+        """Return the frame's turn and shift as in `CameraPath`, and the grid of cells that moved."""
         before, fitting, moving = self._to_reference, 0, np.zeros((CELLS, CELLS), bool)
         if self._previous.size:
             fitting = self._fit(grey)

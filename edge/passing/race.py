@@ -1,7 +1,7 @@
 """Finds animals in a race by how they differ from its empty floor.
 
-Seen close from above, an animal is longer than the view and cut up by bars, and models find it only in pieces
-and now and then. But the animals go in single file, so each stretch of the lane that is covered is one of them.
+Seen close from above, an animal is longer than the view and cut up by bars, and models find it only in
+pieces. But the animals go in single file, so each covered stretch of the lane is one of them.
 """
 
 from collections import deque

@@ -1,4 +1,4 @@
-"""A model as `tally` uses it: livestock only, faint boxes included, and scores in multiples of its threshold."""
+"""A model as `tally` uses it: livestock only, faint boxes too, and scores in multiples of its threshold."""
 
 import math
 from collections.abc import Iterable, Iterator

@@ -1,4 +1,4 @@
-"""Where the camera pointed in each frame. Points are complex pixels, and the ground's are the first frame's."""
+"""Where the camera pointed. Points are complex pixels, and the ground has those of the first frame."""
 
 from dataclasses import dataclass
 

@@ -66,7 +66,7 @@ def find_trails(found: Sequence[Detections], camera: CameraPath, classes: int) -
 
 
 def single_file_trails(found: Sequence[Detections], camera: CameraPath) -> list[Trail]:
-    """Return the trails of animals that cannot pass each other, and have a box in every frame that they show in.
+    """Return the trails of animals that cannot pass each other, and are never missed while in view.
 
     Such a box grows and shrinks too fast to be predicted, so it follows the last box that it overlaps most.
     """

@@ -31,7 +31,7 @@ HERD = "--model", "herd"
 
 
 def scene(frame, colours=(RED, BLUE, RED), pan=0):
-    """Three animals walk right, and the last turns back. A fourth stands, as the camera pans `pan` a frame."""
+    """Three animals walk right, and the last turns back. A fourth stands. `pan` is in pixels a frame."""
     picture = GROUND.copy()
     xs = 8 * frame - 30, 8 * frame - 90, 240 - abs(8 * frame - 270)
     for x, y, colour in zip(xs, (40, 80, 120), colours, strict=True):
@@ -162,8 +162,8 @@ def test_a_person_corrects_the_page_on_a_phone_and_prints_it(proof, browser):  #
     page.select_option("[name=class]", "sheep")
     page.tap("text=Add a crossing")
     page.reload()
-    assert page.inner_text("#total").split() == "4 net: 4 in, 0 out (after 2 corrections)".split()
-    assert page.inner_text("#species").split() == "cattle 3 0 3 sheep 1 0 1".split()
+    assert page.inner_text("#total") == "4 net: 4 in, 0 out (after 2 corrections)"
+    assert " ".join(page.inner_text("#species").split()) == "cattle 3 0 3 sheep 1 0 1"
     with page.expect_download() as saved:
         page.tap("#save")
     assert saved.value.path().read_text().splitlines()[-1] == '4.5,in,"sheep"'
