@@ -60,10 +60,10 @@ def _pushed_apart(places: np.ndarray, length: float, width: float) -> np.ndarray
 def drove(
     animals: int, returning: int, seed: int, reach: float, rate: int
 ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-    """The places and headings, in each frame, of animals that crowd through a gate at 0, four abreast.
+    """The places and headings, by frame, of animals that crowd through a gate at 0, four abreast.
 
-    Places are in body lengths, and the view spans `reach` to each side. The drove halts now and then. Of those
-    that are through, `returning` turn and go back along its side.
+    Places are in body lengths, and the view spans `reach` to each side. The drove halts now and then.
+    Of those that are through, `returning` turn and go back along its side.
     """
     rng = np.random.default_rng(seed)
     rank, file = np.divmod(np.arange(animals), 4)

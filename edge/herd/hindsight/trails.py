@@ -141,6 +141,9 @@ def _joined(trails: list[Trail], times: np.ndarray) -> list[Trail]:
     expected = ends[old] + break_s * (leaving[old] + arriving[new]) / 2
     reach = (JOIN_REACH + JOIN_REACH_PER_S * abs(break_s)) * (lengths[old] + lengths[new]) / 2
     misfit = abs(starts[new] - expected) / reach + abs(np.log(lengths[old] / lengths[new])) / 2
+    heading = np.exp(1j * np.angle((ends - starts)[old] + (ends - starts)[new]))
+    backwards = ((ends[old] - starts[new]) / heading).real
+    misfit[backwards > JOIN_REACH * np.minimum(lengths[old], lengths[new])] = 1  # it is the next in the queue
     best = best_pairs(old, new, (1 - misfit) / (1 + abs(break_s)))
     chains: dict[int, list[Trail]] = {}
     groups = connected_groups(len(trails), np.column_stack((old[best], new[best])))
