@@ -1,7 +1,7 @@
 """Each pass of an animal through the gate, with how far it can be believed."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -16,6 +16,7 @@ from edge.herd.tracks import Tracks
 
 NEAR_S = 0.6  # to each side of a pass, over which it is judged
 FAINT, UNSEEN_SHARE = 1.3, 0.5  # of its better scores, in thresholds; a share of the frames
+SCANT = 0.2  # a doubtful pass is left out if its trail's scores sum to under this share of the usual
 SHORT_WALK = 1.5  # body lengths
 # A trail that ends this near the line while walking at it may have gone through unseen.
 LOOSE_REACH, LOOSE_S, LOOSE_SPEED = 1.2, 2.0, 0.3  # body lengths; seconds; body lengths a second
@@ -41,6 +42,10 @@ def find_passes(trails: Sequence[Trail], line: GateLine, camera: CameraPath) -> 
     """Return the passes in order of time, with those that may have been missed."""
     passes = [_judged(trails, *crossing, line, camera) for crossing in _crossings(trails, line, camera)]
     counted = {each.trail for each in passes}
+    evidence = np.array([trails[each.trail].scores.sum() for each in passes])
+    for row in np.flatnonzero(evidence < SCANT * np.median(evidence)) if passes else ():
+        if passes[row].doubt:
+            passes[row] = replace(passes[row], belief=POSSIBLE)
     for number, trail in enumerate(trails):
         if number not in counted and (
             missed := _unsettled(number, trail, line) or _loose_end(number, trail, line, camera)
