@@ -1,7 +1,8 @@
-"""Counts as CSV."""
+"""Counts and other tables as CSV."""
 
 import csv
-from collections.abc import Iterator, Sequence
+import io
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TextIO
@@ -36,6 +37,13 @@ def open_count_sheet(
     check_replaceable(path, _unless_count_sheet, force, inputs)
     with staged_file(path) as new, new.open("w", encoding="utf-8", errors="replace", newline="") as file:
         yield CountSheet(file, classes)
+
+
+def csv_lines(rows: Iterable[Iterable[object]]) -> str:
+    """Return rows as CSV, in which text stays text."""
+    writer = csv.writer(text := io.StringIO())
+    writer.writerows([as_text(cell) if isinstance(cell, str) else cell for cell in row] for row in rows)
+    return text.getvalue()
 
 
 def header_of(path: Path) -> list[str]:
