@@ -1,7 +1,6 @@
 """Writes the proof of a tally: a marked video, a table of the crossings, and a page to check them on."""
 
 import base64
-import csv
 import io
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
@@ -23,7 +22,7 @@ from edge.herd.hindsight.trails import boxes_by_frame
 from edge.passing.result import GateCount, interval_words
 from edge.report.files.copies import Writer, video_writer
 from edge.report.files.drawing import draw_label
-from edge.report.files.spreadsheet import as_text, header_of
+from edge.report.files.spreadsheet import csv_lines, header_of
 
 PAGE, VIDEO, TABLE = "tally.html", "tally.mp4", "tally.csv"
 _COLUMNS = ["number", "time", "direction", "class", "doubt", "file", "file_time"]
@@ -52,7 +51,8 @@ class ProofFolder:
             )
             with video_writer(video, self._origin, "superfast", 25) as write:
                 pictures = list(_mark_video(count, rows, write))
-            _write_table(table, [row for row in rows if row["number"]])
+            cells = ([row[column] for column in _COLUMNS] for row in rows if row["number"])
+            table.write_bytes(csv_lines([_COLUMNS, *cells]).encode(errors="replace"))
             text = _page(count, rows, pictures, self._origin) + f"\n<!-- {stamp(self._origin)} -->"
             page.write_text(text, encoding="utf-8", errors="replace")
         return self._folder / PAGE
@@ -120,12 +120,6 @@ def _picture_of(canvas: np.ndarray, box: np.ndarray) -> str:
     cv2.rectangle(square, corners[:2], corners[2:], (0, 220, 255), 2)
     Image.fromarray(square).save(jpeg := io.BytesIO(), "JPEG", quality=75)
     return base64.b64encode(jpeg.getvalue()).decode()
-
-
-def _write_table(path: Path, rows: Sequence[dict[str, Any]]) -> None:
-    with path.open("w", encoding="utf-8", errors="replace", newline="") as file:
-        (writer := csv.DictWriter(file, _COLUMNS)).writeheader()
-        writer.writerows(row | {key: as_text(row[key]) for key in ("class", "file")} for row in rows)
 
 
 def _page(count: GateCount, rows: Sequence[dict[str, Any]], pictures: Sequence[str], origin: str) -> str:

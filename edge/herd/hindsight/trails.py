@@ -13,7 +13,8 @@ from edge.herd.hindsight.camera import CameraPath
 from edge.herd.tracker import CONFIRM_SIGHTINGS, Tracker
 
 LONGEST_BREAK_S, LONGEST_OVERLAP_S = 3.0, 0.5
-TRUSTED_BREAK_S = 1.0  # the tracker guesses across a longer one, and hindsight knows both of its ends
+# The tracker guesses across a longer or wider break (in body lengths), but hindsight knows both of its ends.
+TRUSTED_BREAK_S, TRUSTED_LEAP = 1.0, 0.75
 HEADING_S = 0.7  # over which the velocity at each end of a trail is measured
 # How far a trail may start from where another was heading: body lengths, and more for each second between.
 JOIN_REACH, JOIN_REACH_PER_S = 0.6, 0.4
@@ -109,7 +110,10 @@ def _by_owner(found: list[Detections], ids: list[np.ndarray], times: np.ndarray)
     owners, rows = np.concatenate(ids), Detections.joined(found)
     frames = np.repeat(np.arange(len(found)), list(map(len, found)))
     order = owners.argsort(kind="stable")
-    breaks = (np.diff(owners[order]) != 0) | (np.diff(times[frames[order]]) > TRUSTED_BREAK_S)
+    boxes = rows.boxes[order]
+    steps, lengths = np.hypot(*np.diff(centres(boxes), axis=0).T), sizes(boxes).max(1)
+    leaps = (np.diff(frames[order]) > 1) & (steps > TRUSTED_LEAP * np.minimum(lengths[1:], lengths[:-1]))
+    breaks = (np.diff(owners[order]) != 0) | (np.diff(times[frames[order]]) > TRUSTED_BREAK_S) | leaps
     tracks = np.split(order, np.flatnonzero(breaks) + 1)
     return [_filled(frames[track], rows[track]) for track in tracks if len(track) >= CONFIRM_SIGHTINGS]
 

@@ -69,3 +69,17 @@ def test_a_crowd_that_halts_and_turns_back_is_counted_whichever_way_it_goes(seed
 
 def test_animals_that_only_stand_give_no_line():
     assert find_line(followed(walk([640] * 20))[0]) is None
+
+
+def test_the_next_in_the_queue_is_not_taken_for_one_that_turned_back():
+    trails, camera = followed([*walk(range(560, 690, 8)), *walk([0] * 6, (-1, 1)), *walk(range(600, 730, 8))])
+    assert [each.way for each in find_passes(trails, MIDDLE, camera) if each.counted] == [1, 1]
+
+
+def test_a_flickering_box_between_animals_is_shown_but_not_counted():
+    frames = walk(range(300, 1000, 8))
+    for frame, x in zip(range(37, 49), range(596, 692, 8), strict=True):
+        if frame % 4 < 2 or frame < 40:
+            frames[frame] = np.vstack((frames[frame], boxes_at([(x, 420)])))
+    trails, camera = followed(frames)
+    assert sorted(each.counted for each in find_passes(trails, MIDDLE, camera)) == [False, True]
