@@ -67,8 +67,8 @@ def review_race(
                     best = np.where(on_body, found.scores, 0).argmax()
                     votes[index, found.classes[best]] += found.scores[best]
     support = votes.sum(1)
-    votes += votes.sum(0)  # one race seldom holds two species
-    trails = [replace(trail, kind=int(kind)) for trail, kind in zip(trails, votes.argmax(1), strict=True)]
+    kind = int(votes.sum(0).argmax())  # a race is built for one species, and a close-up is easily mistaken
+    trails = [replace(trail, kind=kind) for trail in trails]
     return [_borne_out(each, support[each.trail]) for each in passes], trails
 
 
