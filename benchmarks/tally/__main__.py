@@ -83,7 +83,7 @@ def main() -> None:
     parser.add_argument("data", type=Path, help="the folder of the public sets")
     parser.add_argument("--videos", type=int, default=20, metavar="N", help="run only the first N")
     parser.add_argument(
-        "--seed", type=int, default=100, help="of the first video; those under 100 were for tuning"
+        "--seed", type=int, default=200, help="of the first video; those under 200 were for tuning"
     )
     parser.add_argument("--peer", help="the Python of an environment with ultralytics, lap and onnxruntime")
     parser.add_argument("--sam", default="facebook/sam2.1-hiera-tiny")

@@ -16,7 +16,9 @@ from edge.herd.tracks import Tracks
 
 NEAR_S = 0.6  # to each side of a pass, over which it is judged
 FAINT, UNSEEN_SHARE = 1.3, 0.5  # of its better scores, in thresholds; a share of the frames
-SCANT = 0.2  # a doubtful pass is left out if its trail's scores sum to under this share of the usual
+SCANT = (
+    0.35  # of the usual evidence for a pass; with less, it is most often a box on a part of another animal
+)
 SHORT_WALK = 1.5  # body lengths
 # A trail that ends this near the line while walking at it may have gone through unseen.
 LOOSE_REACH, LOOSE_S, LOOSE_SPEED = 1.2, 2.0, 0.3  # body lengths; seconds; body lengths a second
@@ -42,10 +44,7 @@ def find_passes(trails: Sequence[Trail], line: GateLine, camera: CameraPath) -> 
     """Return the passes in order of time, with those that may have been missed."""
     passes = [_judged(trails, *crossing, line, camera) for crossing in _crossings(trails, line, camera)]
     counted = {each.trail for each in passes}
-    evidence = np.array([trails[each.trail].scores.sum() for each in passes])
-    for row in np.flatnonzero(evidence < SCANT * np.median(evidence)) if passes else ():
-        if passes[row].doubt:
-            passes[row] = replace(passes[row], belief=POSSIBLE)
+    passes = _without_scant(passes, trails, line, camera) if passes else []
     for number, trail in enumerate(trails):
         if number not in counted and (
             missed := _unsettled(number, trail, line) or _loose_end(number, trail, line, camera)
@@ -96,6 +95,22 @@ def _judged(
     elif np.ptp(depths) < min(SHORT_WALK * trail.length, room):
         doubt = "followed only a short way"
     return GatePass(number, trail.first + row, trail.boxes[row], way, LIKELY if doubt else SURE, doubt)
+
+
+def _without_scant(
+    passes: Sequence[GatePass], trails: Sequence[Trail], line: GateLine, camera: CameraPath
+) -> list[GatePass]:
+    """Stop counting the passes whose trails have far less evidence than the others: score times distance."""
+    own = [trails[each.trail] for each in passes]
+    evidence = np.array([trail.scores[1:] @ abs(np.diff(line.depths(trail.points))) for trail in own])
+    whole = [
+        trail.first > 0 and trail.last < len(camera.times) - 1 for trail in own
+    ]  # not cut by the recording
+    scant = (evidence < SCANT * np.median(evidence)) & whole
+    return [
+        replace(each, belief=POSSIBLE, doubt=each.doubt or "seen much less than the others") if weak else each
+        for each, weak in zip(passes, scant, strict=True)
+    ]
 
 
 def _unsettled(number: int, trail: Trail, line: GateLine) -> GatePass | None:

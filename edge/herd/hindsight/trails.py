@@ -12,7 +12,7 @@ from edge.core.pairing import as_points, best_pairs, connected_groups, near_pair
 from edge.herd.hindsight.camera import CameraPath
 from edge.herd.tracker import CONFIRM_SIGHTINGS, Tracker
 
-LONGEST_BREAK_S, LONGEST_OVERLAP_S = 3.0, 0.5
+LONGEST_BREAK_S, LONGEST_OVERLAP_S = 3.0, 2.0
 # The tracker guesses across a longer or wider break (in body lengths), but hindsight knows both of its ends.
 TRUSTED_BREAK_S, TRUSTED_LEAP = 1.0, 0.75
 HEADING_S = 0.7  # over which the velocity at each end of a trail is measured
