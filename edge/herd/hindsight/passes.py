@@ -106,7 +106,11 @@ def _without_scant(
     whole = [
         trail.first > 0 and trail.last < len(camera.times) - 1 for trail in own
     ]  # not cut by the recording
-    scant = (evidence < SCANT * np.median(evidence)) & whole
+    _, firsts, which, times = np.unique(
+        [each.trail for each in passes], return_index=True, return_inverse=True, return_counts=True
+    )
+    evidence /= times[which]  # or one that goes to and fro would set the standard
+    scant = (evidence < SCANT * np.median(evidence[firsts])) & whole
     return [
         replace(each, belief=POSSIBLE, doubt=each.doubt or "seen much less than the others") if weak else each
         for each, weak in zip(passes, scant, strict=True)

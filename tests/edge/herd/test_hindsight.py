@@ -83,3 +83,11 @@ def test_a_flickering_box_between_animals_is_shown_but_not_counted():
             frames[frame] = np.vstack((frames[frame], boxes_at([(x, 420)])))
     trails, camera = followed(frames)
     assert sorted(each.counted for each in find_passes(trails, MIDDLE, camera)) == [False, True]
+
+
+def test_one_that_goes_to_and_fro_does_not_make_the_others_look_scant():
+    pacing = [boxes_at([(540 + abs(8 * frame % 400 - 200), 100)]) for frame in range(200)]
+    passing = walk([0] * 5 + list(range(500, 780, 8)) + [0] * 160, hidden=(-1, 1))
+    trails, camera = followed(map(np.vstack, zip(pacing, passing, strict=True)))
+    passes = find_passes(trails, MIDDLE, camera)
+    assert len(passes) == 9 and all(each.counted for each in passes)
