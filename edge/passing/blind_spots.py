@@ -17,6 +17,7 @@ from edge.passing.scan import ANY_MOTION, Scan
 USUAL_UNEXPLAINED = 0.3  # of all motion: shadows, dust, people and leaves
 USUAL_DISAGREEMENT, WORST_DISAGREEMENT = 0.1, 0.3  # past the second, one model is just blind
 HUDDLED, HIDDEN_PER_HUDDLE = 0.25, 0.7  # the share of a box that another covers; animals unseen for each such
+DOUBLED_PER_HUDDLE = 0.25  # and boxes that are on parts of others
 ANIMALS_PER_S = 1.0  # that may pass while something moves that no model knows
 _DWINDLED, _WHOLE = 0.5, 0.85  # of a trail's largest box
 _WORTH_SAYING = 0.1  # a share of the recording, or of the count
@@ -60,9 +61,9 @@ def blind_spots(
             overlapped = (share_inside(boxes[:, None], boxes) > HUDDLED).sum(1) > 1
             huddled += sum(due[frame, owner] for owner in owners[overlapped].tolist())
     spots.add(
-        0,
+        DOUBLED_PER_HUDDLE * huddled,
         HIDDEN_PER_HUDDLE * huddled,
-        "animals overlap at the gate, so some may be hidden; film from higher up",
+        "animals overlap at the gate, so some may be hidden or counted twice; film from higher up",
     )
     if (share := left.sum() / max(scan.activity.sum(), 1e-9)) > USUAL_UNEXPLAINED:
         excess = (share - USUAL_UNEXPLAINED) / (1 - USUAL_UNEXPLAINED)
