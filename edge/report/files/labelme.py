@@ -24,5 +24,5 @@ def labelme_file(
         for box, score, kind in rows
     ]
     image = {"imagePath": picture, "imageData": None, "imageHeight": size[1], "imageWidth": size[0]}
-    content = {"version": "5.5.0", "flags": {}, "shapes": shapes, **image}
+    content: dict[str, object] = {"version": "5.5.0", "flags": {}, "shapes": shapes, **image}
     return json.dumps(content | guess_fields(shapes) if as_guess else content, indent=2).encode()

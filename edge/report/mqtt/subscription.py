@@ -24,7 +24,7 @@ def payloads_of(settings: MqttSettings, topic: str, poll_s: float) -> Generator[
             if answers and answers[0].is_failure:
                 raise UserError(f"{settings.url} refuses a subscription to {topic}; let this user read it")
             if answers:
-                yield [message.payload for message in messages if not message.retain]
+                yield [bytes(message.payload) for message in messages if not message.retain]
                 messages.clear()
         raise UserError(f"{settings.url} has closed the connection; check that it runs")
     finally:

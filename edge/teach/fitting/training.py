@@ -31,7 +31,7 @@ def fitted(
     variances = {name: np.zeros_like(start[name]) for name in _LAST_LAYERS}
     steps = round(STEPS * max(len(pictures) / _USUAL_PICTURES, 1) ** 0.5)
     for step, row in enumerate(np.resize(random.permutation(len(pictures)), steps).tolist(), 1):
-        crop = pictures[row][random.integers(len(pictures[row]))].random_crop(CROP, random)
+        crop = pictures[row][int(random.integers(len(pictures[row])))].random_crop(CROP, random)
         maps, backpropagate = head.forward(weights, crop.tokens, crop.pixels)
         gradients = backpropagate(loss_gradients(maps, crop.targets))
         schedule = min(step / _WARM_UP_STEPS, 1) * (1 - (step - 1) / steps)
