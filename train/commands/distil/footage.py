@@ -49,7 +49,8 @@ def choose_frames(files: Sequence[Path], folder: Path, name: str) -> list[SiteFr
     stretches = np.argsort(np.argsort(order)) * STRETCHES // len(order)
     is_held_out = stretches % HELD_OUT_EVERY == HELD_OUT_EVERY // 2
     frames = [
-        SiteFrame(name=paths[row].name, held_out=held) for row, held in zip(order, is_held_out, strict=True)
+        SiteFrame(name=paths[row].name, held_out=held)
+        for row, held in zip(order, is_held_out.tolist(), strict=True)
     ]
     # Interleave the two sides, so that each has its share wherever the labelling stops.
     turns = np.where(is_held_out, is_held_out.cumsum() * (HELD_OUT_EVERY - 1), (~is_held_out).cumsum())
