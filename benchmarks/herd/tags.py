@@ -2,16 +2,23 @@
 
 import argparse
 from dataclasses import replace
+from math import inf
 
 from tests.simulation.tagged_file import Race, TaggedFile
 
 RACES = {
     "usual": Race(),
-    "one read each": Race(repeats=False),
+    "one read each": Race(repeat_s=inf),
+    "one read each, never early": Race(repeat_s=inf, early=0),
+    "one read each, at any moment": Race(at_random=True),
+    "one read a second": Race(repeat_s=1),
+    "reads come late": Race(delay_s=0.7),
     "files that stop": Race(stops=0.2),
     "both ways, antenna off the middle": Race(antenna=0.7, leftwards=0.5),
     "antenna near the edge": Race(antenna=0.15),
     "stray reads": Race(strays=0.1),
+    "antenna out of sight": Race(antenna=-0.15),
+    "antenna beyond the exit, files that stop": Race(antenna=1.15, stops=0.2),
     "antenna out of sight, files that stop": Race(antenna=-0.15, stops=0.2),
 }
 

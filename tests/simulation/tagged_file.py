@@ -24,7 +24,9 @@ class Race:
     antenna: float = 0.5  # as a fraction of the picture's width
     missed: float = 0.1  # the share of animals that are never read
     early: float = 0.15  # the share that is also read 0.3 to 1.1 lengths before the antenna
-    repeats: bool = True  # if not, only each animal's first read is sent, even an early one
+    repeat_s: float = 0.0  # a tag is not sent again so soon; if never, the one read may be an early one
+    at_random: bool = False  # one read is sent, which is any of the animal's
+    delay_s: float = 0.0  # of each read, on its way from the reader
     gaps: tuple[float, float] = (0.0, 0.3)  # from nose to tail
     file_sizes: tuple[int, int] = (8, 30)
     unevenness: float = 1.0  # of lengths and speeds
@@ -111,8 +113,12 @@ class TaggedFile:
         found = list(in_range[rng.random(len(in_range)) < 3 / race.rate]) or [rng.choice(in_range)]
         if rng.random() < race.early:
             found.insert(0, times[(ear > -rng.uniform(0.3, 1.1)).argmax()])
-        found = np.sort(found) + rng.uniform(0, 0.1, len(found))
-        return found.tolist() if race.repeats else [float(found[0])]
+        found = np.sort(np.sort(found) + rng.uniform(0, 0.1, len(found))) + race.delay_s
+        sent = [rng.choice(found) if race.at_random else found[0]]
+        for time in [] if race.at_random else found[1:]:
+            if time - sent[-1] >= race.repeat_s:
+                sent.append(time)
+        return [float(time) for time in sent]
 
     def _boxes(self, centres, lengths):
         """Each edge has 2% jitter, and 3% of the boxes are missed."""

@@ -6,22 +6,22 @@ Distances are in body lengths.
 
 import math
 from collections.abc import Mapping, Sequence
+from functools import cache
 from typing import Any
 
 import numpy as np
 
 from edge.core.versions import check_format
-from edge.herd.tagging.paths import AnimalPath, Line
+from edge.herd.tagging.paths import LONGEST_GUESS, AnimalPath, Line
 
-FORMAT = 1  # a change to the grid needs a new one
-PLACES = np.linspace(-3.5, 3.5, 141, dtype=np.float32)  # of the antenna, from the line
+FORMAT = 2  # a change to the grid needs a new one
+PLACES = np.linspace(-5, 5, 161, dtype=np.float32)  # of the antenna, from the line
+FURTHEST = 3.75  # a place beyond it names nobody, since the place one animal further on is not on the grid
 LEADS = np.array([0, 0.25, 0.5], np.float32)  # of the body's centre behind the antenna, when the tag is read
 SPREADS = np.array([0.1, 0.17, 0.28, 0.42], np.float32)
 # The share of reads that come early, by how much at most, and the share that come late.
-HABITS = np.array(
-    [(early, reach, late) for early, reach in ((0.02, 1.3), (0.2, 0.7), (0.2, 1.3)) for late in (0.003, 0.1)],
-    np.float32,
-)
+EARLY = (0.02, 1.3), (0.2, 0.7), (0.2, 1.0), (0.2, 1.3)
+HABITS = np.array([(*early, late) for early in EARLY for late in (0.003, 0.1)], np.float32)
 LATE_REACH = 1.3
 GRID = len(PLACES), len(LEADS), len(SPREADS), len(HABITS)
 
@@ -36,24 +36,27 @@ LOWEST_WEIGHT = -40.0  # as a logarithm, so that a moved antenna is found again
 # In an evenly spaced file, a place one animal further on fits equally well. Chance must not decide that.
 CHANCE_LEAD = 0.1
 MOST_WEIGHED = 2000  # hypotheses, for one decision
+SAME_ANIMAL = 0.6  # places that are closer give a read to the same animal of a file
+SIGHT_MARGIN = 0.1  # beyond the ends of a path, where its animal still counts as seen
+# The likelihood of a read is tabulated by its distance from the antenna, and by how much of that is guessed.
+PAST_STEP, FURTHEST_PAST, GUESS_STEP = 0.02, 4.0, 0.25
 
 _AXES = np.indices(GRID).reshape(len(GRID), -1)
 # The antenna is most likely at the line.
-_PRIOR = np.log(
-    0.98 / 0.2 * np.exp(-((PLACES / 0.2) ** 2) / 2) + 0.02 / 1.5 * np.exp(-((PLACES / 1.5) ** 2) / 2)
-)
+_PRIOR = np.log(np.exp(-((PLACES / 0.2) ** 2) / 2) + 1 / 700)
 
 
 class Antenna:
     def __init__(self, line: Line, memory: dict[str, Any]):
         check_format("the tag reader's place in the state folder", memory.get("format", FORMAT), FORMAT)
         self._line = np.array(line).tolist()
-        memory = memory if memory.get("line") == self._line else {}
+        memory = memory if (memory.get("line"), memory.get("format")) == (self._line, FORMAT) else {}
         self._length, self._animals = memory.get("length", 0.0), memory.get("animals", 0)
         self._evidence = np.zeros(_AXES.shape[1])  # the logarithm of each hypothesis's likelihood
         if memory:
             self._evidence = np.add.outer(memory["positions"], memory["manners"]).ravel().clip(LOWEST_WEIGHT)
         self._claims: dict[int, np.ndarray] = {}  # for each hypothesis, the odds that a track has its tag
+        self._still_to_come = np.zeros(len(self._evidence))  # animals that had not reached the antenna
 
     def learn(self, times: np.ndarray, paths: Mapping[int, AnimalPath]) -> None:
         """Update the weights with the reads of one tag, which may be that of any of these tracks."""
@@ -71,10 +74,13 @@ class Antenna:
         evidence -= evidence.max()
         evidence += np.minimum(-evidence.max(1, keepdims=True), CHANCE_LEAD)
         self._evidence = evidence.ravel().clip(LOWEST_WEIGHT)
+        past, _ = self._past(np.median(times)[None], list(paths.values()), np.arange(len(self._evidence)))
+        self._still_to_come = (past < -SAME_ANIMAL).sum((1, 2))
 
     def likeliest(self) -> tuple[np.ndarray, np.ndarray]:
         """Return the hypotheses that matter, and their probabilities."""
-        logarithms = self._evidence + _PRIOR[_AXES[0]]
+        # An animal that has passed unread counts against a place, and one that has yet to reach it does not.
+        logarithms = self._evidence + _PRIOR[_AXES[0]] + math.log(1 + READ_ODDS) * self._still_to_come
         weights = np.exp(logarithms - logarithms.max())
         order = np.argsort(-weights)
         cumulative = weights[order].cumsum() / weights.sum()
@@ -92,16 +98,40 @@ class Antenna:
         # Repeats are not independent, so any number of them weighs as much as two reads.
         return OWN_READ * self._fits(times, paths, hypotheses) ** min(len(times), 2)
 
-    def _fits(self, times: np.ndarray, paths: Sequence[AnimalPath], hypotheses: np.ndarray) -> np.ndarray:
-        """Return how much likelier than anywhere a typical one of the reads is, if it is each animal's."""
+    def reading_places(self, path: AnimalPath, hypotheses: np.ndarray) -> np.ndarray:
+        """Return where each hypothesis has this animal's centre when her tag is at the antenna."""
+        place, lead = _AXES[:2, hypotheses]
+        return PLACES[place] - path.heading * LEADS[lead]
+
+    def is_seen_at(self, path: AnimalPath, places: np.ndarray) -> np.ndarray:
+        """Return True for each place at which the camera saw this animal, if it is near enough the line."""
+        seen = path.places / (self._length or path.length)
+        on_path = (places > seen.min() - SIGHT_MARGIN) & (places < seen.max() + SIGHT_MARGIN)
+        return on_path & (abs(places) <= FURTHEST)
+
+    def _past(
+        self, times: np.ndarray, paths: Sequence[AnimalPath], hypotheses: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Return how far each tag is past the antenna (or NaN), and how much of that is guessed.
+
+        The axes are hypothesis, animal and time.
+        """
         length = self._length or max(path.length for path in paths)
         places, headings, guessed = np.stack([path.at(times) for path in paths], 1).astype(np.float32)
-        place, lead, spread, habit = _AXES[:, hypotheses, None, None]
-        past = (np.nan_to_num(places / length, nan=99) - PLACES[place]) * headings + LEADS[lead]
-        spreads = np.hypot(SPREADS[spread], GUESS_ERROR * guessed / length)
-        fits = np.exp(np.log(_density(past, spreads, HABITS[habit]) / ANYWHERE).mean(2))
-        at_antenna = (abs(past) < 3 * spreads).any(2)
-        return fits * np.where(at_antenna | (len(times) == 1), 1, NEVER_ON_TIME)
+        place, lead = _AXES[:2, hypotheses, None, None]
+        return (places / length - PLACES[place]) * headings + LEADS[lead], guessed / length
+
+    def _fits(self, times: np.ndarray, paths: Sequence[AnimalPath], hypotheses: np.ndarray) -> np.ndarray:
+        """Return how much likelier than anywhere a typical one of the reads is, if it is each animal's."""
+        past, guessed = self._past(times, paths, hypotheses)
+        logarithms, near = _read_tables()
+        _, guesses, pasts = logarithms.shape
+        manner = hypotheses[:, None, None] % len(logarithms)
+        guess = np.minimum(guessed / GUESS_STEP + 0.5, guesses - 1).astype(int)
+        column = np.fmin((past + FURTHEST_PAST) / PAST_STEP + 0.5, pasts - 1).clip(0).astype(int)
+        cells = (manner * guesses + guess) * pasts + column
+        at_antenna = near.take(cells).any(2) | (len(times) == 1)
+        return np.exp(logarithms.take(cells).mean(2)) * np.where(at_antenna, 1, NEVER_ON_TIME)
 
     def memory(self) -> dict[str, Any]:
         """Return the best evidence for each position and for each manner of reading, which is much less."""
@@ -114,6 +144,20 @@ class Antenna:
             "positions": evidence.max(1).round(1).tolist(),
             "manners": evidence.max(0).round(1).tolist(),
         }
+
+
+@cache
+def _read_tables() -> tuple[np.ndarray, np.ndarray]:
+    """Return the logarithm of a read's likelihood against anywhere, and True where it is at the antenna.
+
+    The axes are the manner of reading, the guessed distance, and the distance past the antenna.
+    """
+    spread, habit = np.indices(GRID[2:]).reshape(2, -1, 1, 1)
+    guessed = np.arange(0, LONGEST_GUESS + GUESS_STEP, GUESS_STEP)[:, None]
+    past = np.arange(-FURTHEST_PAST, FURTHEST_PAST, PAST_STEP)
+    spreads = np.hypot(SPREADS[spread], GUESS_ERROR * guessed)
+    logarithms = np.log(_density(past, spreads, HABITS[habit]) / ANYWHERE)
+    return logarithms.astype(np.float32), abs(past) < 3 * spreads
 
 
 def _density(past: np.ndarray, spread: np.ndarray, habits: np.ndarray) -> np.ndarray:

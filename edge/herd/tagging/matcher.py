@@ -1,24 +1,37 @@
 """Gives each walk and crossing its animal's tag, or none where it is unclear whose read it was."""
 
+from collections import Counter, deque
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from edge.herd.tagging.antenna import Antenna
-from edge.herd.tagging.paths import GUESS_S, KEPT_S, AnimalPath, Line, PathLog
+from edge.herd.tagging.antenna import SAME_ANIMAL, Antenna
+from edge.herd.tagging.paths import GUESS_S, KEPT_S, AnimalPath, Line, PathLog, in_file
 from edge.herd.tracks import Tracks
 from edge.herd.watch import DetectedFrame
 
 SURE = 0.95  # the least probability at which an animal is named
 SETTLE_S = 3.0  # after an animal has left, until no more reads of it are expected
 LEARN_AFTER_S = 5.0  # after a read, by when an animal that was read out of sight has come into view
+LONGEST_STOP_S = 20.0  # for which learning waits, while a file stands with that animal still out of sight
+INTO_VIEW = 1.5  # body lengths that the file must have walked by then
 LONGEST_WAIT_S = 8.0  # for an animal that stays in sight
 REPEAT_S = 0.2  # reads of one tag that are closer count as one
 SAME_VISIT_S, LONGEST_PAUSE_S = 5.0, 60.0
 MOST_TIMES, MOST_VISITS = 5, 200
 MOST_RIVALS = 24  # tags that are weighed for one decision
 SMALLEST = 0.4  # of the largest animal's length; a smaller one is in the distance
+RECENT_ANIMALS, DOUBTS_TO_REPORT, DOUBTS_TO_CLEAR = 10, 7, 3
+
+OUT_OF_SIGHT = (
+    "tags are read where the camera cannot see the animal, or too far from the gate, so nobody is named; "
+    "move the antenna or the camera, so that the antenna is at the gate or in the middle of the picture"
+)
+ONE_ANIMAL_OUT = (
+    "each read may as well be the next animal's, so nobody is named until the antenna's place is learnt; "
+    "if this lasts, put the antenna at the gate or in the middle of the picture"
+)
 
 
 @dataclass
@@ -28,6 +41,7 @@ class _Visit:
     tag: str
     times: list[float]
     learnt: bool = False
+    put_off_until: float = -np.inf
 
     def sample(self) -> np.ndarray:
         """Return at most MOST_TIMES of its times, evenly spread."""
@@ -41,17 +55,19 @@ class TagMatcher:
         self._paths, self._antenna = PathLog(line), Antenna(line, memory)
         self._visits: list[_Visit] = []
         self._time, self._in_sight = -np.inf, np.zeros(0, int)
+        self._doubts: deque[str | None] = deque(maxlen=RECENT_ANIMALS)
+        self.problem: str | None = None  # why the antenna's place lets nobody be named
 
     def see(self, frame: DetectedFrame, tracks: Tracks) -> None:
         self._time, self._in_sight = frame.time, tracks.ids[tracks.unseen_s < SETTLE_S]
         self._paths.record(frame.time, tracks, (frame.width, frame.height))
         for time, tag in frame.reads or ():
             self._add_read(time, tag)
-        self._learn(until=frame.time - LEARN_AFTER_S)
+        self._learn(now=frame.time)
 
     def finish(self) -> None:
         """Learn from the last reads, since the camera will see no more of their animals."""
-        self._learn(until=np.inf)
+        self._learn(now=np.inf)
 
     def can_tell(self, track: int, time: float) -> bool:
         """Return True once no more is worth waiting for, to name an animal that did something at `time`."""
@@ -70,7 +86,10 @@ class TagMatcher:
         hypotheses, weights = self._antenna.likeliest()
         ordered = [paths.pop(track), *paths.values()]
         odds = np.stack([self._antenna.odds(visit.sample(), ordered, hypotheses) for visit in visits], 1)
-        chances = weights @ _pairing_probabilities(odds)[:, :, 0]
+        places = self._antenna.reading_places(ordered[0], hypotheses)
+        in_sight = self._antenna.is_seen_at(ordered[0], places)
+        self._note_doubt(_doubt(places, in_sight, weights))
+        chances = (weights * in_sight) @ _pairing_probabilities(odds)[:, :, 0]
         return visits[chances.argmax()].tag if chances.max() >= SURE else None
 
     def memory(self) -> dict[str, Any]:
@@ -92,18 +111,50 @@ class TagMatcher:
             pause_s < LONGEST_PAUSE_S and np.isin(self._paths.seen_at(visit.times[-1]), self._in_sight).any()
         )
 
-    def _learn(self, until: float) -> None:
+    def _learn(self, now: float) -> None:
         for visit in self._visits:
-            if not visit.learnt and visit.times[-1] <= until:
-                paths = self._candidates(visit.times[0] - 2 * GUESS_S, visit.times[-1] + 2 * GUESS_S)
+            first, last = visit.times[0], visit.times[-1]
+            if visit.learnt or now < max(last + LEARN_AFTER_S, visit.put_off_until):
+                continue
+            paths = self._candidates(first - LONGEST_STOP_S / 2, last + LONGEST_STOP_S)
+            if now < last + LONGEST_STOP_S and _is_held_up(paths, last, now):
+                visit.put_off_until = now + 1
+            else:
                 self._antenna.learn(visit.sample(), paths)
                 visit.learnt = True
+
+    def _note_doubt(self, doubt: str | None) -> None:
+        """Report a problem once most of the recent animals had a doubt, and until few have."""
+        self._doubts.append(doubt)
+        counts = Counter(filter(None, self._doubts))
+        if counts.total() >= DOUBTS_TO_REPORT:
+            self.problem = counts.most_common(1)[0][0]
+        elif counts.total() <= DOUBTS_TO_CLEAR:
+            self.problem = None
 
     def _candidates(self, start: float, end: float) -> dict[int, AnimalPath]:
         """Return the paths of the animals that may have been read between two times."""
         paths = self._paths.between(start, end)
         longest = max((path.length for path in paths.values() if path.passes), default=0)
-        return {track: path for track, path in paths.items() if path.length >= SMALLEST * longest}
+        return in_file({track: path for track, path in paths.items() if path.length >= SMALLEST * longest})
+
+
+def _is_held_up(paths: dict[int, AnimalPath], since: float, now: float) -> bool:
+    """Return True if a file is in sight, and has not walked far enough to show who was next at `since`."""
+    path = next((path for path in paths.values() if path.passes and now - path.times[-1] < 1), None)
+    if not path or not path.file:
+        return False
+    distance, _ = path.file.between(np.array(since), np.array(now))
+    return bool(distance < INTO_VIEW * path.length)
+
+
+def _doubt(places: np.ndarray, in_sight: np.ndarray, weights: np.ndarray) -> str | None:
+    """Return why an animal cannot be named if tags are read at one of these places, or None."""
+    if weights @ in_sight < 0.5:
+        return OUT_OF_SIGHT
+    if weights @ (abs(places - places[weights.argmax()]) < SAME_ANIMAL) < SURE:
+        return ONE_ANIMAL_OUT
+    return OUT_OF_SIGHT if weights @ in_sight < SURE else None
 
 
 def _pairing_probabilities(odds: np.ndarray) -> np.ndarray:

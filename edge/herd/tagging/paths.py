@@ -1,7 +1,7 @@
 """Where each animal has been lately, measured across a line near the reader's antenna."""
 
 from collections import deque
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -15,10 +15,38 @@ MOST_ANIMALS = 24  # the nearest to the line
 EDGE = 0.01  # of the picture; a box this close to its border is cut off
 PACE_S = 1.5  # heading and speed are measured over this long
 SHORTEST_PASS = 0.5  # body lengths
-GUESS_S = 4.0  # for so long out of sight, an animal is taken to keep its speed
+GUESS_S = 4.0  # for so long with nobody in sight, an animal is taken to keep its speed
+LONGEST_GUESS = 3.0  # body lengths
 
 Line = tuple[tuple[float, float], tuple[float, float]]  # two ends, as fractions of the frame
 _ROW = np.dtype([("id", int), ("time", float), ("box", float, (4,))])
+
+
+@dataclass(frozen=True)
+class FileProgress:
+    """How far the animals in sight have walked, on average. Those out of sight are taken to do the same."""
+
+    times: np.ndarray
+    distances: np.ndarray  # since the first time, in picture heights
+    watched_s: np.ndarray  # since the first time, in which any of them was in sight
+
+    @classmethod
+    def from_paths(cls, paths: list["AnimalPath"]) -> "FileProgress":
+        times = np.unique(np.concatenate([path.times for path in paths]))
+        steps, walkers = np.zeros(len(times)), np.zeros(len(times))
+        for path in paths:
+            steps[1:] += path.heading * np.diff(np.interp(times, path.times, path.places))
+            walkers += (times > path.times[0]) & (times <= path.times[-1])
+        watched_s = np.diff(times, prepend=times[0]) * (walkers > 0)
+        return cls(times, (steps / walkers.clip(1)).cumsum(), watched_s.cumsum())
+
+    def between(self, start: np.ndarray, end: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Return the distance that was walked from `start` to `end`, and the time with nobody in sight."""
+        distance, watched_s = (
+            np.interp(end, self.times, values) - np.interp(start, self.times, values)
+            for values in (self.distances, self.watched_s)
+        )
+        return distance, end - start - watched_s
 
 
 @dataclass(frozen=True)
@@ -28,6 +56,11 @@ class AnimalPath:
     times: np.ndarray
     places: np.ndarray  # of the body's centre, from the line
     length: float
+    file: FileProgress | None = None
+
+    @property
+    def heading(self) -> float:
+        return float(np.copysign(1, self.places[-1] - self.places[0]))
 
     @property
     def passes(self) -> bool:
@@ -39,10 +72,21 @@ class AnimalPath:
         in_sight = times.clip(self.times[0], self.times[-1])
         span = (in_sight + np.array([[-PACE_S], [PACE_S]])).clip(self.times[0], self.times[-1])
         start, end = np.interp(span, self.times, self.places)
-        guessed = (times - in_sight) * (end - start) / np.maximum(span[1] - span[0], SAMPLE_S)
-        travel = np.where(abs(end - start) > 0.2 * self.length, end - start, self.places[-1] - self.places[0])
+        speed = (end - start) / np.maximum(span[1] - span[0], SAMPLE_S)
+        headings = np.where(abs(end - start) > 0.2 * self.length, np.sign(end - start), self.heading)
+        with_file, alone_s = self.file.between(in_sight, times) if self.file else (0, times - in_sight)
+        guessed = headings * with_file + speed * alone_s
         places = np.interp(in_sight, self.times, self.places) + guessed
-        return np.where(abs(times - in_sight) > GUESS_S, np.nan, places), np.copysign(1, travel), abs(guessed)
+        unknown = (abs(alone_s) > GUESS_S) | (abs(guessed) > LONGEST_GUESS * self.length)
+        return np.where(unknown, np.nan, places), headings, abs(guessed)
+
+
+def in_file(paths: dict[int, AnimalPath]) -> dict[int, AnimalPath]:
+    """Return the paths, made to stop and go with the passing animals while they are out of sight."""
+    if not (passing := [path for path in paths.values() if path.passes]):
+        return paths
+    file = FileProgress.from_paths(passing)
+    return {track: replace(path, file=file) for track, path in paths.items()}
 
 
 class PathLog:

@@ -19,6 +19,10 @@ class TagQueue(Generic[Item]):
         self._matcher: TagMatcher | None = None
         self._waiting: list[tuple[int, float, Item]] = []
 
+    @property
+    def problem(self) -> str | None:
+        return self._matcher.problem if self._matcher else None
+
     def see(self, frame: DetectedFrame, tracks: Tracks) -> None:
         if frame.reads is not None:
             self._matcher = self._matcher or TagMatcher(self._line, self._stored)
