@@ -15,6 +15,8 @@ RACES = {
     "reads come late": Race(delay_s=0.7),
     "files that stop": Race(stops=0.2),
     "both ways, antenna off the middle": Race(antenna=0.7, leftwards=0.5),
+    "antenna one animal past the middle": Race(antenna=0.79),
+    "antenna one animal before the middle": Race(antenna=0.21),
     "antenna near the edge": Race(antenna=0.15),
     "stray reads": Race(strays=0.1),
     "antenna out of sight": Race(antenna=-0.15),

@@ -41,7 +41,7 @@ class TaggedFile:
         self.race, self._rng = race, np.random.default_rng(seed)
         self.tags = [f"982{number:012}" for number in self._rng.choice(10**9, race.animals, replace=False)]
         self.frames, self.reads = [], []  # each a time with boxes, or with a tag
-        self.at_middle, self.left_at = [], []  # for each animal
+        self.at_middle, self.left_at = [], []  # for each animal, the earliest and latest time of its event
         while (left := race.animals - len(self.left_at)) > 0:
             self._add_file(min(self._rng.integers(*race.file_sizes, endpoint=True), left))
         self.animals_read = len({tag for _, tag in self.reads})
@@ -64,10 +64,11 @@ class TaggedFile:
             events += watch.see(DetectedFrame(time, None, WIDTH, HEIGHT, found, reads=reads.take(time)))
         return events + watch.finish()
 
-    def _score(self, events, kind, moments):
-        """An event is that of the animal whose moment is nearest."""
+    def _score(self, events, kind, spans):
+        """An event is that of the animal whose span is nearest. A span is long if the file stops."""
+        starts, ends = np.transpose(spans)
         named = [
-            (event.fields["tag"], self.tags[abs(np.array(moments) - event.time).argmin()])
+            (event.fields["tag"], self.tags[np.maximum(starts - event.time, event.time - ends).argmin()])
             for event in events
             if event.type == kind and event.fields["tag"]
         ]
@@ -86,8 +87,8 @@ class TaggedFile:
         for centre, length in zip(x.T, lengths, strict=True):
             tag, ear = self.tags[len(self.left_at)], centre + EAR * length - antenna
             self.reads += [(time, tag) for time in self._read_times(times, ear)]
-            self.at_middle.append(times[(centre > VIEW / 2 + 0.3).argmax()])
-            self.left_at.append(times[(centre > VIEW + 0.25).argmax()])
+            self.at_middle.append(times[[(centre > VIEW / 2 + past).argmax() for past in (0.1, 0.4)]])
+            self.left_at.append(times[[(centre > VIEW + past).argmax() for past in (0, 0.4)]])
         for time, centres in zip(times, x, strict=True):
             self.frames.append((time, self._boxes(VIEW - centres if leftwards else centres, lengths)))
 

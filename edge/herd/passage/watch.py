@@ -62,6 +62,10 @@ class PassageWatch:
     def state(self) -> dict[str, Any]:
         return self._counting.state() | self._lameness.state()
 
+    @property
+    def tag_problem(self) -> str | None:
+        return self._tags.problem
+
     def memory(self) -> dict[str, Any]:
         parts = self._animals.memory() | self._tags.memory() | self._counting.memory()
         return {"lameness": self._lameness.memory()} | parts

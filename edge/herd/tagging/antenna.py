@@ -42,8 +42,10 @@ SIGHT_MARGIN = 0.1  # beyond the ends of a path, where its animal still counts a
 PAST_STEP, FURTHEST_PAST, GUESS_STEP = 0.02, 4.0, 0.25
 
 _AXES = np.indices(GRID).reshape(len(GRID), -1)
-# The antenna is most likely at the line.
-_PRIOR = np.log(np.exp(-((PLACES / 0.2) ** 2) / 2) + 1 / 700)
+# The antenna is most likely at the line, and most readers send no late reads.
+_PLACE_PRIOR = np.exp(-((PLACES / 0.2) ** 2) / 2) + 1 / 700
+_HABIT_PRIOR = np.where(HABITS[:, 2] > 0.01, 0.1, 0.9)
+_PRIOR = np.log(_PLACE_PRIOR[_AXES[0]] * _HABIT_PRIOR[_AXES[3]])
 
 
 class Antenna:
@@ -56,7 +58,7 @@ class Antenna:
         if memory:
             self._evidence = np.add.outer(memory["positions"], memory["manners"]).ravel().clip(LOWEST_WEIGHT)
         self._claims: dict[int, np.ndarray] = {}  # for each hypothesis, the odds that a track has its tag
-        self._still_to_come = np.zeros(len(self._evidence))  # animals that had not reached the antenna
+        self._still_to_come = np.zeros(len(self._evidence))  # animals that had yet to reach each place
 
     def learn(self, times: np.ndarray, paths: Mapping[int, AnimalPath]) -> None:
         """Update the weights with the reads of one tag, which may be that of any of these tracks."""
@@ -70,17 +72,31 @@ class Antenna:
         offers = odds / (1 + claims)
         total = 1 + offers.sum(1)
         self._claims = dict(zip(paths, (claims + odds / (total[:, None] - offers)).T, strict=True))
-        evidence = (self._evidence * (1 - 1 / MEMORY) + np.log(total)).reshape(len(PLACES), -1)
+        evidence = self._evidence * (1 - 1 / MEMORY) + np.log(total) + self._queue_evidence(times, paths)
+        evidence = evidence.reshape(len(PLACES), -1)
         evidence -= evidence.max()
         evidence += np.minimum(-evidence.max(1, keepdims=True), CHANCE_LEAD)
         self._evidence = evidence.ravel().clip(LOWEST_WEIGHT)
+
+    def _queue_evidence(self, times: np.ndarray, paths: Mapping[int, AnimalPath]) -> np.ndarray:
+        """Return each hypothesis's gain from the change in how many animals have yet to reach its place.
+
+        An animal that has passed a place unread counts against it, and one that is still to come does not.
+        That exposes a place one animal too early from the head of a file on, and not only at its tail.
+        """
         past, _ = self._past(np.median(times)[None], list(paths.values()), np.arange(len(self._evidence)))
-        self._still_to_come = (past < -SAME_ANIMAL).sum((1, 2))
+        unread = 1 / (1 + np.stack([self._claims[track] for track in paths], 1))
+        before, self._still_to_come = self._still_to_come, (unread * (past[..., 0] < -SAME_ANIMAL)).sum(1)
+        return math.log(1 + READ_ODDS) * (self._still_to_come - before)
+
+    def lead_of_a_shift(self, path: AnimalPath, place: float) -> float:
+        """Return how much better the reads fit a place that gives them to other animals, as a logarithm."""
+        is_near = abs(self.reading_places(path, np.arange(len(self._evidence))) - place) < SAME_ANIMAL
+        return float(self._evidence[~is_near].max() - self._evidence[is_near].max())
 
     def likeliest(self) -> tuple[np.ndarray, np.ndarray]:
         """Return the hypotheses that matter, and their probabilities."""
-        # An animal that has passed unread counts against a place, and one that has yet to reach it does not.
-        logarithms = self._evidence + _PRIOR[_AXES[0]] + math.log(1 + READ_ODDS) * self._still_to_come
+        logarithms = self._evidence + _PRIOR
         weights = np.exp(logarithms - logarithms.max())
         order = np.argsort(-weights)
         cumulative = weights[order].cumsum() / weights.sum()

@@ -22,6 +22,7 @@ SAME_VISIT_S, LONGEST_PAUSE_S = 5.0, 60.0
 MOST_TIMES, MOST_VISITS = 5, 200
 MOST_RIVALS = 24  # tags that are weighed for one decision
 SMALLEST = 0.4  # of the largest animal's length; a smaller one is in the distance
+CLEAR_LEAD, TIED = 0.7, 0.05  # logarithms of how much better another place of the antenna fits
 RECENT_ANIMALS, DOUBTS_TO_REPORT, DOUBTS_TO_CLEAR = 10, 7, 3
 
 OUT_OF_SIGHT = (
@@ -55,6 +56,7 @@ class TagMatcher:
         self._paths, self._antenna = PathLog(line), Antenna(line, memory)
         self._visits: list[_Visit] = []
         self._time, self._in_sight = -np.inf, np.zeros(0, int)
+        self._shift_leads = False
         self._doubts: deque[str | None] = deque(maxlen=RECENT_ANIMALS)
         self.problem: str | None = None  # why the antenna's place lets nobody be named
 
@@ -85,11 +87,11 @@ class TagMatcher:
             return None
         hypotheses, weights = self._antenna.likeliest()
         ordered = [paths.pop(track), *paths.values()]
+        self._note_doubt(doubt := self._doubt(ordered[0], hypotheses, weights))
+        if doubt:
+            return None
         odds = np.stack([self._antenna.odds(visit.sample(), ordered, hypotheses) for visit in visits], 1)
-        places = self._antenna.reading_places(ordered[0], hypotheses)
-        in_sight = self._antenna.is_seen_at(ordered[0], places)
-        self._note_doubt(_doubt(places, in_sight, weights))
-        chances = (weights * in_sight) @ _pairing_probabilities(odds)[:, :, 0]
+        chances = weights @ _pairing_probabilities(odds)[:, :, 0]
         return visits[chances.argmax()].tag if chances.max() >= SURE else None
 
     def memory(self) -> dict[str, Any]:
@@ -123,6 +125,20 @@ class TagMatcher:
                 self._antenna.learn(visit.sample(), paths)
                 visit.learnt = True
 
+    def _doubt(self, path: AnimalPath, hypotheses: np.ndarray, weights: np.ndarray) -> str | None:
+        """Return why what is known of the antenna's place does not allow naming this animal, or None."""
+        places = self._antenna.reading_places(path, hypotheses)
+        seen, best = weights @ self._antenna.is_seen_at(path, places), places[weights.argmax()]
+        if seen < 0.5:
+            return OUT_OF_SIGHT
+        is_settled = weights @ (abs(places - best) < SAME_ANIMAL) >= SURE
+        # That the antenna should be at the line may break a tie, but must not overrule the reads.
+        allowed_lead = TIED if self._shift_leads else CLEAR_LEAD
+        self._shift_leads = self._antenna.lead_of_a_shift(path, best) > allowed_lead
+        if not is_settled or self._shift_leads:
+            return ONE_ANIMAL_OUT
+        return OUT_OF_SIGHT if seen < SURE else None
+
     def _note_doubt(self, doubt: str | None) -> None:
         """Report a problem once most of the recent animals had a doubt, and until few have."""
         self._doubts.append(doubt)
@@ -146,15 +162,6 @@ def _is_held_up(paths: dict[int, AnimalPath], since: float, now: float) -> bool:
         return False
     distance, _ = path.file.between(np.array(since), np.array(now))
     return bool(distance < INTO_VIEW * path.length)
-
-
-def _doubt(places: np.ndarray, in_sight: np.ndarray, weights: np.ndarray) -> str | None:
-    """Return why an animal cannot be named if tags are read at one of these places, or None."""
-    if weights @ in_sight < 0.5:
-        return OUT_OF_SIGHT
-    if weights @ (abs(places - places[weights.argmax()]) < SAME_ANIMAL) < SURE:
-        return ONE_ANIMAL_OUT
-    return OUT_OF_SIGHT if weights @ in_sight < SURE else None
 
 
 def _pairing_probabilities(odds: np.ndarray) -> np.ndarray:

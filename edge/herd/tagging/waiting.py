@@ -1,11 +1,14 @@
 """Holds a walk or a crossing back until its animal's reads have come in."""
 
+import logging
 from typing import Any, Generic, TypeVar
 
 from edge.herd.tagging.matcher import TagMatcher
 from edge.herd.tagging.paths import Line
 from edge.herd.tracks import Tracks
 from edge.herd.watch import DetectedFrame
+
+log = logging.getLogger(__name__)
 
 Item = TypeVar("Item")
 
@@ -21,6 +24,7 @@ class TagQueue(Generic[Item]):
 
     @property
     def problem(self) -> str | None:
+        """Why animals are not being named although their tags are read, or None."""
         return self._matcher.problem if self._matcher else None
 
     def see(self, frame: DetectedFrame, tracks: Tracks) -> None:
@@ -33,12 +37,16 @@ class TagQueue(Generic[Item]):
 
     def release(self, everything: bool = False) -> list[tuple[Item, str | None]]:
         """Return the items that need wait no longer, in the order in which they came, with their tags."""
-        matcher, released = self._matcher, []
+        matcher, problem, released = self._matcher, self.problem, []
         if matcher and everything:
             matcher.finish()
         while self._waiting and (everything or not matcher or matcher.can_tell(*self._waiting[0][:2])):
             track, time, item = self._waiting.pop(0)
             released.append((item, matcher.tag_of(track, time) if matcher else None))
+        if self.problem and self.problem != problem:
+            log.warning("tag reader: %s", self.problem)
+        elif problem and not self.problem:
+            log.info("tag reader: the antenna's place is learnt, and animals are named")
         return released
 
     def memory(self) -> dict[str, Any]:

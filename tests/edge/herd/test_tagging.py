@@ -11,6 +11,7 @@ from edge.herd.passage.animals import KEPT_DAYS, MOST_WALKS, AnimalGaits
 from edge.herd.passage.gait import Gait
 from edge.herd.passage.watch import PassageWatch
 from edge.herd.settings import WatchSettings
+from edge.herd.tagging.matcher import ONE_ANIMAL_OUT, OUT_OF_SIGHT
 from edge.herd.tally import Livestock
 from edge.herd.watch import DetectedFrame
 from tests.edge.herd.test_passage import CLASSES, HEIGHT, KEPT_MEMORY, LAME, WIDTH, seen, walk
@@ -27,6 +28,28 @@ def test_a_file_nose_to_tail_gets_no_wrong_tag_and_the_antennas_place_outlasts_a
     file = TaggedFile(replace(race, animals=12, file_sizes=(12, 12)), seed=1)
     assert file.walks_named(json.loads(json.dumps(watch.memory()))) == (file.animals_read, 0)
     assert file.walks_named()[1] == 0
+
+
+@pytest.mark.parametrize(
+    ("race", "seed", "problem"),
+    [
+        (Race(animals=14, antenna=-0.15, stops=0.2, rate=5), 1, OUT_OF_SIGHT),
+        (Race(animals=10, antenna=-0.15, rate=5), 0, OUT_OF_SIGHT),
+        (Race(animals=10, antenna=0.79, file_sizes=(10, 10), unevenness=0, rate=5), 0, ONE_ANIMAL_OUT),
+    ],
+    ids=["out of sight, with stops", "out of sight", "one animal past the middle"],
+)
+def test_an_antenna_in_a_doubtful_place_names_nobody_and_is_reported(race, seed, problem, caplog):
+    watch = PassageWatch(WatchSettings(), Livestock("test", CLASSES))
+    events = TaggedFile(race, seed).play(watch)
+    assert [event.fields["tag"] for event in events if event.type == "walk"] == [None] * race.animals
+    assert watch.tag_problem == problem
+    assert caplog.text.count(problem) == 1
+
+
+def test_a_place_that_was_learnt_on_an_older_grid_is_learnt_afresh():
+    old = {"format": 1, "line": [[0.5, 0], [0.5, 1]], "positions": [0] * 423, "manners": [0] * 24}
+    assert TaggedFile(Race(animals=2, missed=0, rate=5), 0).walks_named({"walk_antenna": old}) == (2, 0)
 
 
 def crossings(file, **gates):
