@@ -209,6 +209,8 @@ def _tag_reader(config: Config, name: str) -> str:
     if not (source := tag_source(config, name)):
         raise Caution("not used, since a recording's reads must come from a .csv file")
     if isinstance(source, RecordedTagSource):
+        if not source.reads:
+            raise Caution("its file has no reads, so nobody is named; give each read a row")
         return f"{len(source.reads)} reads of {len({tag for _, tag in source.reads})} tags"
     try:
         tag = source.listen()

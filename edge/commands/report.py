@@ -51,7 +51,11 @@ def _overview(summary: Mapping[str, Any]) -> Iterator[tuple[str, ...]]:
     for name, camera in summary["cameras"].items():
         count = camera["count"]
         result = "unknown" if count["mean"] is None else f"{count['mean']:g} on average"
-        yield name, "animals in view", result, f"{count['watched_percent']:g}%"
+        yield name, "animals in view", result, _watched_text(count["watched_percent"], count["mean"])
         for gate, totals in camera["gates"].items():
             result = "unknown" if totals["in"] is None else f"{totals['in']} in, {totals['out']} out"
-            yield name, f"gate {gate}", result, f"{totals['watched_percent']:g}%"
+            yield name, f"gate {gate}", result, _watched_text(totals["watched_percent"], totals["in"])
+
+
+def _watched_text(percent: float, result: float | None) -> str:
+    return "under 0.1%" if not percent and result is not None else f"{percent:g}%"

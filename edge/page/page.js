@@ -16,7 +16,8 @@ function showHealth(system) {
   const inUnit = (value, unit) => value != null && `${value} ${unit}`;
   const lost = Object.values(system.outbox_dropped ?? {}).reduce((sum, count) => sum + count, 0);
   const troubles = Object.entries(system.cameras ?? {}).flatMap(([name, camera]) =>
-    [camera.problem, ...(camera.fallbacks ?? [])].map(trouble => [name, trouble, true]));
+    [camera.problem, camera.tag_problem && `tag reader: ${camera.tag_problem}`, ...(camera.fallbacks ?? [])]
+      .map(trouble => [name, trouble, true]));
   list(document.getElementById("health"), [
     ["Not reloaded", system.reload_error, true],
     ...troubles,

@@ -58,7 +58,7 @@ class DayChart:
             for label, values in self.rows.items()
         }
         if any(partly):
-            figures["watched"] = ["all" if percent >= 99.5 else f"{percent:.0f}%" for percent in watched]
+            figures["watched"] = list(map(_watched_text, watched, self.shown))
         return figures
 
     @property
@@ -102,6 +102,13 @@ def figure_text(value: float | None) -> str:
     if value is None:
         return "?"
     return f"{value:.0f}" if value >= 10 else f"{round(value, 1):g}"
+
+
+def _watched_text(percent: float, value: float | None) -> str:
+    """A day that has a value was watched, however briefly."""
+    if percent >= 99.5:
+        return "all"
+    return "<1%" if percent < 1 and value is not None else f"{percent:.0f}%"
 
 
 def _count_chart(count: Mapping[str, Any]) -> DayChart:

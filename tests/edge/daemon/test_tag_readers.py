@@ -160,6 +160,11 @@ def test_doctor_listens_to_the_reader(cli, tmp_path, monkeypatch, sent, verdict)
     assert re.match(verdict, out.splitlines()[-1])
 
 
+def test_doctor_notes_a_file_without_reads(cli, tmp_path):
+    config = write_race(tmp_path, TaggedFile(Race(animals=1, missed=1), seed=0))
+    assert re.match("note .* no reads", cli("edge-herd", "doctor", config).out.splitlines()[-1])
+
+
 def test_the_service_may_open_a_serial_port():
     unit = (TEMPLATES / "livestock-edge.service").read_text()
     settings = dict(line.split("=", 1) for line in unit.splitlines() if "=" in line and line[0] != "#")

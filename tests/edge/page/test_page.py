@@ -143,6 +143,16 @@ def test_a_farmer_reads_the_charts_and_opens_the_report(tmp_path, browser, caplo
         assert (ask(urlsplit(url), "/report?since=never")[0], faults) == (404, [])
 
 
+@pytest.mark.slow
+def test_a_tag_readers_problem_is_shown(browser, caplog):
+    display, page = Display("farm"), browser.new_page()
+    display._system = {"backend": "none", "cameras": {"lane": {"tag_problem": "plug the reader in"}}}
+    with closing(Page(display)) as server, caplog.at_level("INFO"):
+        server.serve(PageSettings(port=0))
+        page.goto(re.search(r"the page is at (\S+)", caplog.text)[1])
+        page.wait_for_selector("#health >> text=tag reader: plug the reader in")
+
+
 def test_by_default_it_is_for_this_device_alone_and_only_reads(site, barn):
     with socket.create_server((LOOPBACK, 0)) as taken:
         site.configure(f"[page]\nport = {taken.getsockname()[1]}\n{barn[1]}")

@@ -50,6 +50,18 @@ def test_time_that_was_blind_in_doubt_or_not_recorded_is_a_gap_and_an_empty_barn
     assert "dark for 24 h from 2 Mar 2027, 00:00" in farm.page()
 
 
+def test_a_day_with_a_count_is_never_shown_as_not_watched_at_all(farm, cli):
+    with farm.running("2027-03-01T08:00:00") as camera:
+        for moment in (0, 10, 20):
+            camera.update(moment, SEEING, [crossing(moment)])
+    farm.report("2027-03-01T20:00:00")
+    assert "&lt;1%" in farm.page()
+    assert (
+        cli("edge-herd", "report", farm.config, "--out", farm.config.parent / "out").out.count("under 0.1%")
+        == 2
+    )
+
+
 def test_a_camera_that_never_saw_anything_has_no_totals(farm):
     farm.watch("2027-03-01T08:00:00", [], BLIND)
     gate = "gates.door = {line = [[0.5, 0], [0.5, 1]], inside = [0.9, 0.5]}"
