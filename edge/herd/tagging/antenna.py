@@ -89,10 +89,15 @@ class Antenna:
         before, self._still_to_come = self._still_to_come, (unread * (past[..., 0] < -SAME_ANIMAL)).sum(1)
         return math.log(1 + READ_ODDS) * (self._still_to_come - before)
 
-    def lead_of_a_shift(self, path: AnimalPath, place: float) -> float:
-        """Return how much better the reads fit a place that gives them to other animals, as a logarithm."""
-        is_near = abs(self.reading_places(path, np.arange(len(self._evidence))) - place) < SAME_ANIMAL
-        return float(self._evidence[~is_near].max() - self._evidence[is_near].max())
+    def leads_of_shifts(self, path: AnimalPath, place: float) -> tuple[float, float]:
+        """Return how much better the reads fit a place that gives them to other animals, as a logarithm.
+
+        The first value is for any such place, and the second for those that the camera cannot see.
+        """
+        places = self.reading_places(path, np.arange(len(self._evidence)))
+        is_shift = abs(places - place) >= SAME_ANIMAL
+        leads = self._evidence[is_shift] - self._evidence[~is_shift].max()
+        return float(leads.max()), float(leads[~self.is_seen_at(path, places[is_shift])].max())
 
     def likeliest(self) -> tuple[np.ndarray, np.ndarray]:
         """Return the hypotheses that matter, and their probabilities."""

@@ -23,6 +23,8 @@ MOST_TIMES, MOST_VISITS = 5, 200
 MOST_RIVALS = 24  # tags that are weighed for one decision
 SMALLEST = 0.4  # of the largest animal's length; a smaller one is in the distance
 CLEAR_LEAD, TIED = 0.7, 0.05  # logarithms of how much better another place of the antenna fits
+UNSEEN_HANDICAP = 10.0  # likewise: a true place out of sight fits badly, since positions there are guessed
+AT_THE_LINE = 0.9  # body lengths from it to an animal's centre, when her tag is read
 RECENT_ANIMALS, DOUBTS_TO_REPORT, DOUBTS_TO_CLEAR = 10, 7, 3
 
 OUT_OF_SIGHT = (
@@ -132,10 +134,11 @@ class TagMatcher:
         if seen < 0.5:
             return OUT_OF_SIGHT
         is_settled = weights @ (abs(places - best) < SAME_ANIMAL) >= SURE
+        lead, unseen_lead = self._antenna.leads_of_shifts(path, best)
         # That the antenna should be at the line may break a tie, but must not overrule the reads.
-        allowed_lead = TIED if self._shift_leads else CLEAR_LEAD
-        self._shift_leads = self._antenna.lead_of_a_shift(path, best) > allowed_lead
-        if not is_settled or self._shift_leads:
+        self._shift_leads = lead > (TIED if self._shift_leads else CLEAR_LEAD)
+        may_be_unseen = abs(best) > AT_THE_LINE and unseen_lead > -UNSEEN_HANDICAP
+        if not is_settled or self._shift_leads or may_be_unseen:
             return ONE_ANIMAL_OUT
         return OUT_OF_SIGHT if seen < SURE else None
 

@@ -11,6 +11,7 @@ from edge.herd.passage.animals import KEPT_DAYS, MOST_WALKS, AnimalGaits
 from edge.herd.passage.gait import Gait
 from edge.herd.passage.watch import PassageWatch
 from edge.herd.settings import WatchSettings
+from edge.herd.tagging.antenna import LEADS, PLACES, Antenna
 from edge.herd.tagging.matcher import ONE_ANIMAL_OUT, OUT_OF_SIGHT
 from edge.herd.tally import Livestock
 from edge.herd.watch import DetectedFrame
@@ -45,6 +46,17 @@ def test_an_antenna_in_a_doubtful_place_names_nobody_and_is_reported(race, seed,
     assert [event.fields["tag"] for event in events if event.type == "walk"] == [None] * race.animals
     assert watch.tag_problem == problem
     assert caplog.text.count(problem) == 1
+
+
+@pytest.mark.parametrize(("unseen_evidence", "named"), [(-3, 0), (-20, 2)])
+def test_a_place_near_the_edge_must_fit_far_better_than_one_beyond_it(unseen_evidence, named):
+    file = TaggedFile(Race(animals=2, antenna=0.15, missed=0, early=0, rate=5), seed=0)
+    centres = np.add.outer(PLACES, LEADS).ravel()
+    positions = np.select(
+        [abs(centres - 1.8) < 0.1, abs(centres - 2.9) < 0.1], [0, unseen_evidence], -40
+    ).tolist()
+    learnt = Antenna(((0.5, 0), (0.5, 1)), {}).memory() | {"positions": positions}
+    assert file.walks_named({"walk_antenna": learnt}) == (named, 0)
 
 
 def test_a_place_that_was_learnt_on_an_older_grid_is_learnt_afresh():
