@@ -24,7 +24,9 @@ class Race:
     antenna: float = 0.5  # as a fraction of the picture's width
     missed: float = 0.1  # the share of animals that are never read
     early: float = 0.15  # the share that is also read 0.3 to 1.1 lengths before the antenna
-    repeats: bool = True  # if not, only each animal's first read is sent, even an early one
+    repeat_s: float = 0.0  # a tag is not sent again so soon; if never, the one read may be an early one
+    at_random: bool = False  # one read is sent, which is any of the animal's
+    delay_s: float = 0.0  # of each read, on its way from the reader
     gaps: tuple[float, float] = (0.0, 0.3)  # from nose to tail
     file_sizes: tuple[int, int] = (8, 30)
     unevenness: float = 1.0  # of lengths and speeds
@@ -39,7 +41,7 @@ class TaggedFile:
         self.race, self._rng = race, np.random.default_rng(seed)
         self.tags = [f"982{number:012}" for number in self._rng.choice(10**9, race.animals, replace=False)]
         self.frames, self.reads = [], []  # each a time with boxes, or with a tag
-        self.at_middle, self.left_at = [], []  # for each animal
+        self.at_middle, self.left_at = [], []  # for each animal, the earliest and latest time of its event
         while (left := race.animals - len(self.left_at)) > 0:
             self._add_file(min(self._rng.integers(*race.file_sizes, endpoint=True), left))
         self.animals_read = len({tag for _, tag in self.reads})
@@ -62,10 +64,11 @@ class TaggedFile:
             events += watch.see(DetectedFrame(time, None, WIDTH, HEIGHT, found, reads=reads.take(time)))
         return events + watch.finish()
 
-    def _score(self, events, kind, moments):
-        """An event is that of the animal whose moment is nearest."""
+    def _score(self, events, kind, spans):
+        """An event is that of the animal whose span is nearest. A span is long if the file stops."""
+        starts, ends = np.transpose(spans)
         named = [
-            (event.fields["tag"], self.tags[abs(np.array(moments) - event.time).argmin()])
+            (event.fields["tag"], self.tags[np.maximum(starts - event.time, event.time - ends).argmin()])
             for event in events
             if event.type == kind and event.fields["tag"]
         ]
@@ -84,8 +87,8 @@ class TaggedFile:
         for centre, length in zip(x.T, lengths, strict=True):
             tag, ear = self.tags[len(self.left_at)], centre + EAR * length - antenna
             self.reads += [(time, tag) for time in self._read_times(times, ear)]
-            self.at_middle.append(times[(centre > VIEW / 2 + 0.3).argmax()])
-            self.left_at.append(times[(centre > VIEW + 0.25).argmax()])
+            self.at_middle.append(times[[(centre > VIEW / 2 + past).argmax() for past in (0.1, 0.4)]])
+            self.left_at.append(times[[(centre > VIEW + past).argmax() for past in (0, 0.4)]])
         for time, centres in zip(times, x, strict=True):
             self.frames.append((time, self._boxes(VIEW - centres if leftwards else centres, lengths)))
 
@@ -111,8 +114,12 @@ class TaggedFile:
         found = list(in_range[rng.random(len(in_range)) < 3 / race.rate]) or [rng.choice(in_range)]
         if rng.random() < race.early:
             found.insert(0, times[(ear > -rng.uniform(0.3, 1.1)).argmax()])
-        found = np.sort(found) + rng.uniform(0, 0.1, len(found))
-        return found.tolist() if race.repeats else [float(found[0])]
+        found = np.sort(np.sort(found) + rng.uniform(0, 0.1, len(found))) + race.delay_s
+        sent = [rng.choice(found) if race.at_random else found[0]]
+        for time in [] if race.at_random else found[1:]:
+            if time - sent[-1] >= race.repeat_s:
+                sent.append(time)
+        return [float(time) for time in sent]
 
     def _boxes(self, centres, lengths):
         """Each edge has 2% jitter, and 3% of the boxes are missed."""
