@@ -33,6 +33,10 @@ class BarnWatch:
     def state(self) -> dict[str, Any]:
         return self._counting.state() | {"flags": self._flags.state()}
 
+    @property
+    def tag_problem(self) -> str | None:
+        return self._counting.tag_problem
+
     def memory(self) -> dict[str, Any]:
         return self._flags.memory() | self._counting.memory()
 

@@ -103,6 +103,10 @@ class HerdCounter:
             self._gate_tracker.forget()
         return self._events({name: gate.finish() for name, gate in self._gates.items()}, last=True)
 
+    @property
+    def tag_problem(self) -> str | None:
+        return self._tags.problem if self._tags else None
+
     def memory(self) -> Memory:
         return self._tags.memory() if self._tags else {}
 

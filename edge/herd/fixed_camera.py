@@ -46,6 +46,10 @@ class FixedCameraWatch:
     def state(self) -> dict[str, Any]:
         return self._untracked or self._video.state()
 
+    @property
+    def tag_problem(self) -> str | None:
+        return self._video.tag_problem
+
     def memory(self) -> dict[str, Any]:
         return self._video.memory()
 

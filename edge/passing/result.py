@@ -78,7 +78,7 @@ class GateCount:
         """Return the gate as a configuration has it, in fractions of the first frame."""
         line, size = self.line, self.camera.size
         posts = as_xy(np.array((line.start, line.end))) / size
-        along = np.linspace(*posts, 1001)
+        along = np.linspace(posts[0], posts[1], 1001)
         if self.camera.steady and len(in_view := along[((along >= 0) & (along <= 1)).all(1)]) > 1:
             posts = in_view[[0, -1]]
         inside = posts.mean(0) + as_xy(np.array([line.inwards]))[0] * 0.1 * min(size) / size

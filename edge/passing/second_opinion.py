@@ -26,7 +26,7 @@ def review_doubts(
     footage: Footage, camera: CameraPath, expert: Spotter, trails: Sequence[Trail], passes: Sequence[GatePass]
 ) -> list[GatePass]:
     """Return the passes after the expert has looked at as many as time allows, the least sure first."""
-    passes, asked = list(passes), {}
+    passes, asked = list(passes), dict[int, list[int]]()
     order = sorted(
         range(len(passes)), key=lambda row: (passes[row].belief, trails[passes[row].trail].scores.mean())
     )

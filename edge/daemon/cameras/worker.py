@@ -80,7 +80,8 @@ class Worker(ABC):
         if self._checker:
             extras = {"checks": self._checker.checks, "check_problem": self._checker.problem}
         if reader := self._tag_reader:
-            extras |= {"tag_reads": reader.count, "tag_problem": reader.problem}
+            problem = reader.problem or getattr(self._plain_watch, "tag_problem", None)
+            extras |= {"tag_reads": reader.count, "tag_problem": problem}
         return {"fps": round(fps, 1), "frames": frames, "dropped": 0, "problem": self.problem} | extras
 
     def _open_pipeline(self) -> None:
@@ -88,7 +89,7 @@ class Worker(ABC):
         setup, folder = self.setup, self._folder
         flights = folder and folder / "flights" / setup.name
         opening = setup.settings.open_watch(setup.livestock, report.memory, flights)
-        watch = self.resources.enter_context(opening)
+        watch = self._plain_watch = self.resources.enter_context(opening)
         if self._checker:
             watch = setup.settings.checked(watch, setup.livestock, self._checker, report.memory)
         self._pipeline = CameraPipeline(setup, watch, report, self._reporter.display)

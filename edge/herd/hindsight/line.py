@@ -37,7 +37,7 @@ class GateLine:
     def faces(self, points: np.ndarray | complex) -> np.ndarray:
         """Return whether each point lies between the posts, seen straight on."""
         along = np.real((points - self.start) / (self.end - self.start))
-        return (along >= 0) & (along <= 1)
+        return np.asarray((along >= 0) & (along <= 1))
 
     def reversed(self) -> "GateLine":
         return GateLine(self.end, self.start)

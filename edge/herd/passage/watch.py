@@ -64,7 +64,7 @@ class PassageWatch:
 
     @property
     def tag_problem(self) -> str | None:
-        return self._tags.problem
+        return self._tags.problem or self._counting.tag_problem
 
     def memory(self) -> dict[str, Any]:
         parts = self._animals.memory() | self._tags.memory() | self._counting.memory()

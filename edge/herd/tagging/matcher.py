@@ -111,7 +111,7 @@ class TagMatcher:
         """Return True if a read belongs to this visit. In a queue that stands, reads can be far apart."""
         if (pause_s := time - visit.times[-1]) < SAME_VISIT_S:
             return True
-        return (
+        return bool(
             pause_s < LONGEST_PAUSE_S and np.isin(self._paths.seen_at(visit.times[-1]), self._in_sight).any()
         )
 
