@@ -38,7 +38,7 @@ def test_a_table_replaces_only_its_own_kind(count, tmp_path, theirs):
     assert table.read_bytes() == theirs
     count("monday --csv points.csv --force")
     count("friday --csv points.csv")
-    assert table.read_text().splitlines()[1:] == ["friday/a.png,,2,2,ok,model.onnx"]
+    assert table.read_text().splitlines()[1:] == ["friday/a.png,,2,2,ok,model.onnx,,"]
 
 
 def test_not_even_force_writes_over_an_input(count, tmp_path):
