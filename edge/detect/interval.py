@@ -56,15 +56,15 @@ def rescaled(weights: IntervalWeights, doubts: Sequence[Doubt], errors: np.ndarr
     """Widen or narrow the margins to fit `errors`: counted minus true, on pictures not learnt from."""
     from scipy.special import stdtrit
 
-    rows, signals = _as_rows(weights), np.array([doubt.signals for doubt in doubts])
-    too_many, too_few = np.maximum(rows @ signals.T, 1)
+    # A model that has learnt a site is as likely to count too many there as too few.
+    margin, signals = _as_rows(weights).mean(0), np.array([doubt.signals for doubt in doubts])
     # A few exact counts do not show that all will be, so each is taken to be a little wrong.
     animals = signals[:, SIGNALS.index("animals")]
     least = np.maximum(_LEAST_ERROR_SHARE * animals, 0.5)
-    shares = np.hypot(errors, least) / np.where(errors > 0, too_many, too_few)
+    shares = np.hypot(errors, least) / np.maximum(signals @ margin, 1)
     # Student's t is wider, the fewer the pictures.
     factor = stdtrit(len(errors), (1 + COVERAGE) / 2) * np.sqrt(np.mean(shares**2))
-    return weights_of(rows * factor)
+    return weights_of(np.tile(margin * factor, (2, 1)))
 
 
 def _as_rows(weights: IntervalWeights) -> np.ndarray:
