@@ -5,8 +5,9 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+from edge.core.disk.tables import parse_number
 from edge.core.errors import UserError
-from edge.teach.labels.collecting import LabelSource, PictureLabels, parse_number, split_named
+from edge.teach.labels.collecting import LabelSource, PictureLabels, split_named
 from groundtruth.reading.shapes import turned_box
 
 

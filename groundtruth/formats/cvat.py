@@ -5,7 +5,8 @@ from collections import defaultdict
 from pathlib import Path
 from xml.etree.ElementTree import Element
 
-from edge.teach.labels.collecting import LabelSource, PictureLabels, parse_number, split_named
+from edge.core.disk.tables import parse_number
+from edge.teach.labels.collecting import LabelSource, PictureLabels, split_named
 from groundtruth.reading.shapes import around_ellipse, turned_box
 
 _FRAME_NAME = re.compile(r"frame_\d{6,}")

@@ -7,9 +7,9 @@ from pathlib import Path
 from typing import Any
 
 from edge.capture.photos import PHOTO_SUFFIXES
+from edge.core.disk.tables import Rows, parse_number
 from edge.core.errors import UserError
-from edge.teach.labels.collecting import LabelSource, PictureLabels, parse_number
-from edge.teach.labels.tables import Rows
+from edge.teach.labels.collecting import LabelSource, PictureLabels
 from groundtruth.reading.shapes import around_ellipse, turned_box
 
 _GEOMETRY = ("x", "y", "width", "height", "rotation", "radiusX", "radiusY", "points", "rle")

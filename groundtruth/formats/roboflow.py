@@ -4,7 +4,8 @@ import re
 from pathlib import Path
 from typing import Any
 
-from edge.teach.labels.collecting import LabelSource, parse_number
+from edge.core.disk.tables import parse_number
+from edge.teach.labels.collecting import LabelSource
 
 _DOTA_ROW = re.compile(r"^\s*((?:-?[\d.]+ +){8})([^\W\d].*?)(?: +\d)?\s*$", re.MULTILINE)
 

@@ -3,7 +3,8 @@
 from pathlib import Path
 from xml.etree.ElementTree import Element
 
-from edge.teach.labels.collecting import LabelSource, parse_number
+from edge.core.disk.tables import parse_number
+from edge.teach.labels.collecting import LabelSource
 from edge.teach.labels.pictures import name_with_stem
 from groundtruth.reading.shapes import turned_box
 

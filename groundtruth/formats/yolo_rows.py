@@ -12,7 +12,8 @@ from pathlib import Path
 import numpy as np
 
 from edge.core.disk.files import read_text
-from edge.teach.labels.collecting import MAX_LABEL_MEGABYTES, LabelSource, PictureLabels, parse_number
+from edge.core.disk.tables import parse_number
+from edge.teach.labels.collecting import MAX_LABEL_MEGABYTES, LabelSource, PictureLabels
 
 _ROWS_JUDGED = 500
 _MOST = 0.8  # of the rows or keypoints; the rest may be slips

@@ -18,6 +18,10 @@ def add_model_arguments(parser: argparse.ArgumentParser, default: str) -> None:
         "--precision", choices=PRECISIONS, help="(default: the fastest that passed its check)"
     )
     parser.add_argument("--cpu", action="store_true", help="leave the GPU alone")
+    add_class_option(parser, "count a model's class as a known one, as in goat=sheep")
+
+
+def add_class_option(parser: argparse.ArgumentParser, text: str) -> None:
     parser.add_argument(
         "--class",
         dest="aliases",
@@ -25,7 +29,7 @@ def add_model_arguments(parser: argparse.ArgumentParser, default: str) -> None:
         action="append",
         default=[],
         metavar="NAME=KNOWN",
-        help="count a model's class as a known one, as in goat=sheep",
+        help=text,
     )
 
 

@@ -3,7 +3,8 @@
 import argparse
 from pathlib import Path
 
-from edge.core.console import name_pair, within
+from edge.commands.options.model import add_class_option
+from edge.core.console import within
 from edge.core.disk.outputs import add_force_option, output_folder
 
 
@@ -32,15 +33,7 @@ def add_teach_command(commands: "argparse._SubParsersAction[argparse.ArgumentPar
     teach.add_argument(
         "--model", default="expert", help="expert, or a model folder made from it (default: expert)"
     )
-    teach.add_argument(
-        "--class",
-        dest="aliases",
-        type=name_pair,
-        action="append",
-        default=[],
-        metavar="NAME=KNOWN",
-        help="learn a label as a known class, as in goat=sheep; dog=other leaves it out",
-    )
+    add_class_option(teach, "learn a label as a known class, as in goat=sheep; dog=other leaves it out")
     teach.add_argument(
         "--trust-guesses",
         action="store_true",

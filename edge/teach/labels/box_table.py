@@ -3,8 +3,8 @@
 from collections import defaultdict
 from pathlib import Path
 
+from edge.core.disk.tables import Rows
 from edge.teach.labels.collecting import LabelSource
-from edge.teach.labels.tables import Rows
 
 CORNER_COLUMNS = ("xmin", "ymin", "xmax", "ymax")
 BOX_COLUMNS = ("image", *CORNER_COLUMNS)

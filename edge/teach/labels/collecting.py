@@ -13,6 +13,7 @@ import numpy as np
 
 from edge.capture.photos import photo_shape
 from edge.core.disk.files import read_text
+from edge.core.disk.tables import parse_number
 from edge.core.errors import UserError
 from edge.teach.labels.dataset import Dataset, Sample
 from edge.teach.labels.pictures import PictureIndex
@@ -162,17 +163,6 @@ class PictureLabels:
 def class_name(text: str) -> str:
     """Return the name without the invisible characters that copying and exporting leave around it."""
     return unicodedata.normalize("NFKC", text).strip().strip("\0\u200b\ufeff ")
-
-
-def parse_number(value: object) -> float:
-    """Parse a finite number, also with a decimal comma or with a Chinese keyboard's wide digits."""
-    try:
-        result = float(unicodedata.normalize("NFKC", str(value)).replace(",", "."))
-    except ValueError:
-        result = math.nan
-    if not math.isfinite(result):
-        raise ValueError(f"{str(value)[:40]!r} is not a number")
-    return result
 
 
 def split_named(name: str) -> str | None:

@@ -4,7 +4,8 @@ import math
 from pathlib import Path
 from typing import Any
 
-from edge.teach.labels.collecting import LabelSource, PictureLabels, parse_number
+from edge.core.disk.tables import parse_number
+from edge.teach.labels.collecting import LabelSource, PictureLabels
 from edge.teach.labels.pictures import name_with_stem
 
 

@@ -2,8 +2,9 @@
 
 from pathlib import Path
 
-from edge.teach.labels.collecting import LabelSource, PictureLabels, parse_number, split_named
-from edge.teach.labels.tables import Rows, read_table
+from edge.core.disk.tables import Rows, parse_number
+from edge.teach.labels.collecting import LabelSource, PictureLabels, split_named
+from edge.teach.labels.tables import read_table
 
 DEFAULT_CLASS = "cattle"
 SCENES = "scenes.csv"
