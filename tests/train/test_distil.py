@@ -47,7 +47,7 @@ def variant(tmp_path_factory, small_model):
     def make(**changes):
         """Return a copy of the small model with another card, in FP32 alone, which is quick to load."""
         model = open_model(str(shutil.copytree(small_model, tmp_path_factory.mktemp("variant") / "model")))
-        model.manifest.card = model.card.model_copy(update=changes)
+        model.manifest.card = model.card.model_copy(update={"interval": None} | changes)
         model.manifest.graphs = {"fp32": model.manifest.graphs["fp32"]}
         model.save_manifest()
         return model.path
