@@ -99,9 +99,8 @@ class Detector:
             found, _ = self._detect_at_zoom(pending, overview, zoom)
         else:
             found, zoom = self._search_zooms(pending, overview, video)
-        if self.card.score_threshold <= self._lowest_score and not self.card.interval:
-            return found
-        counted = found[found.scores >= self.card.score_threshold]
+        threshold = self.card.score_threshold
+        counted = found[found.scores >= threshold] if threshold > self._lowest_score else found
         if not self.card.interval:
             return counted
         doubt = doubt_about(found, len(counted), zoom, self._own_card)
