@@ -6,7 +6,7 @@ import shutil
 import sqlite3
 import time
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import closing, suppress
 from pathlib import Path
 from typing import Any, TypeVar
@@ -119,22 +119,36 @@ def merge(newer: sqlite3.Connection, database: sqlite3.Connection) -> None:
 
 def salvage(failed: sqlite3.Connection) -> tuple[sqlite3.Connection, bool]:
     """Return a copy in memory of every row that can be read, and whether that was all of them."""
-    copy, whole = empty_database(), True
-    with suppress(*FAILURES):
-        failed.execute("PRAGMA writable_schema = ON")  # lets a truncated file be read
+    copy, intact = empty_database(), True
+
+    def keep(table: str, row: Any) -> None:
+        nonlocal intact
+        if _checksum(row[:-1]) == row[-1]:
+            put(copy, table, row[:-1])
+        else:
+            intact = False
+
     failed.text_factory = lambda text: text.decode(errors="replace")
-    for table in ("kept", "outbox"):
+    all_read = read_around_damage(failed, ("kept", "outbox"), keep)
+    return copy, all_read and intact
+
+
+def read_around_damage(
+    damaged: sqlite3.Connection, tables: Iterable[str], keep: Callable[[str, Any], object]
+) -> bool:
+    """Give `keep` each row that can be read, some perhaps twice. Return True if nothing failed."""
+    with suppress(*FAILURES):
+        damaged.execute("PRAGMA writable_schema = ON")  # lets a truncated file be read
+    all_read = True
+    for table in tables:
         for order in ("ASC", "DESC"):  # up to the damage, from both ends
             try:
-                for row in failed.execute(f"SELECT * FROM {table} ORDER BY 1 {order}"):
-                    if _checksum(row[:-1]) == row[-1]:
-                        put(copy, table, row[:-1])
-                    else:
-                        whole = False
+                for row in damaged.execute(f"SELECT * FROM {table} ORDER BY 1 {order}"):
+                    keep(table, row)
                 break
             except FAILURES:
-                whole = False
-    return copy, whole
+                all_read = False
+    return all_read
 
 
 def write_anew(database: sqlite3.Connection, path: Path, damaged: bool) -> sqlite3.Connection:

@@ -5,6 +5,7 @@ import io
 import json
 import sqlite3
 from collections import defaultdict
+from collections.abc import Sequence
 from contextlib import ExitStack, closing, suppress
 from pathlib import Path
 
@@ -14,7 +15,7 @@ from PIL import Image
 from edge.core.versions import check_format
 from edge.device.clock import local
 from edge.store.history.records import DAY_S, HistoryBatch, HourSum, PastEvent, Series
-from edge.store.store_file import FAILURES, PAGE_BYTES, delete, number
+from edge.store.store_file import PAGE_BYTES, delete, number, read_around_damage
 
 FORMAT = 1
 HISTORY_FILE, DAMAGED_FILE = "history.sqlite", "history.damaged"
@@ -99,15 +100,12 @@ def salvage(path: Path) -> None:
     """Set a damaged file aside, and make a new one from the rows that can still be read."""
     delete(partial := path.with_suffix(".partial"))
     with closing(open_to_write(partial)) as new, closing(sqlite3.connect(path)) as old, new:
+
+        def keep(table: str, row: Sequence[object]) -> None:
+            new.execute(f"REPLACE INTO {table} VALUES ({', '.join('?' * len(row))})", row)
+
         new.execute("BEGIN")
-        with suppress(*FAILURES):
-            old.execute("PRAGMA writable_schema = ON")  # lets a truncated file be read
-        for table in _COLUMNS:
-            for order in ("ASC", "DESC"):  # up to the damage, from both ends
-                with suppress(*FAILURES):
-                    for row in old.execute(f"SELECT * FROM {table} ORDER BY 1 {order}"):
-                        new.execute(f"REPLACE INTO {table} VALUES ({', '.join('?' * len(row))})", row)
-                    break
+        read_around_damage(old, _COLUMNS, keep)
     path.replace(path.with_name(DAMAGED_FILE))
     delete(path)
     partial.replace(path)
